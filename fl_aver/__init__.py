@@ -1,0 +1,1 @@
+"""Federated audio-visual emotion recognition."""

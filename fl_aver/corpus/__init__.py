@@ -1,0 +1,1 @@
+"""Utterances: where they come from, and who holds which."""

@@ -1,0 +1,52 @@
+"""One labelled take, and the groups of takes that the rest of the pipeline passes around."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Modality = Literal["audio", "video", "text"]
+Subset = Literal["train", "validation", "test"]
+
+MODALITIES: tuple[Modality, ...] = ("audio", "video", "text")
+SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Utterance:
+    id: str
+    speaker: str
+    emotion: str
+    audio: Path | None = None
+    # One clip, or several still pictures in time order.
+    video: tuple[Path, ...] = ()
+    text: str | None = None
+    # Set where the corpus itself names the holder, or has an official split.
+    client: str | None = None
+    subset: Subset | None = None
+    # A digest of each modality that is present. `load_corpus` fills it in.
+    content: Mapping[Modality, str] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    utterances: tuple[Utterance, ...]
+    skipped: tuple[Skipped, ...] = ()
+
+
+@dataclass(frozen=True)
+class Holding:
+    """What one client holds in one fold."""
+
+    train: tuple[Utterance, ...]
+    validation: tuple[Utterance, ...]
+    test: tuple[Utterance, ...]
+
+    def subset(self, name: Subset) -> tuple[Utterance, ...]:
+        return getattr(self, name)

@@ -1,0 +1,1 @@
+"""Decoding, front ends and the feature cache."""

@@ -1,0 +1,67 @@
+"""What a front end provides, and what it reads."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, ClassVar, Protocol
+
+import numpy as np
+
+from fl_aver.corpus.utterance import Modality
+from fl_aver.errors import UserError
+from fl_aver.settings import Plugin
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Encode = Callable[[np.ndarray], np.ndarray]
+
+
+class BrokenMedia(UserError):
+    """The file cannot be used. The message is the reason, without the file's name."""
+
+
+class NoSignal(Exception):
+    """The recording is sound but lacks this modality: no track, silence, no face or no text."""
+
+
+class Recording(Protocol):
+    """A take in a file, a stretch of a long file, or the last seconds of a live source."""
+
+    def sound(self, rate: int) -> np.ndarray:
+        """Mono float32 samples."""
+
+    def frames(self, every: float, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
+        """Upright RGB uint8 pictures, one per `every` seconds, resized to (width, height) if that is given."""
+
+    def text(self) -> str: ...
+
+
+class FrontEnd(Plugin, ABC):
+    """Turns a recording into windows: `cut` in NumPy, then an optional frozen network.
+
+    The two stages are apart so that an exported model can keep the first and run the second without PyTorch.
+    """
+
+    modality: ClassVar[Modality]
+    # The type in which windows are cached, and so also the type that the network sees in prediction.
+    dtype: ClassVar[str] = "float32"
+
+    @abstractmethod
+    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
+        """Batches of inputs, with one window per row. Without an encoder, all rows have one shape."""
+
+    def cut_copies(self, recording: Recording) -> Iterator[np.ndarray]:
+        """Perturbed inputs, cached beside the others and used for training alone."""
+        return iter(())
+
+    def encoder(self, pretrained: bool = True) -> "nn.Module | None":
+        """Maps one batch from `cut` to windows of one shape. `pretrained=False` is for loading a saved model."""
+        return None
+
+    def weights_digest(self) -> str | None:
+        """Identifies the encoder's weights for the cache, without building it."""
+        return None
+
+    def windows(self, batches: Iterable[np.ndarray], encode: Encode | None) -> np.ndarray | None:
+        encoded = [(encode(batch) if encode else batch).astype(self.dtype, copy=False) for batch in batches]
+        return np.concatenate(encoded) if encoded else None

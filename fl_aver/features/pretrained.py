@@ -1,0 +1,34 @@
+"""Finds pretrained weights: in a local file, in the hub's cache, or else on the hub."""
+
+import hashlib
+from pathlib import Path
+
+from fl_aver.errors import UserError
+
+
+def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
+    """`source` is a file, a folder that holds `filename`, or the name of a model on the Hugging Face hub."""
+    local = Path(source).expanduser()
+    for candidate in (local, local / filename):
+        if candidate.is_file():
+            return candidate
+    missing = f"No pretrained weights at '{source}'"
+    if local.exists() or local.is_absolute() or source.startswith(".") or local.suffix == Path(filename).suffix:
+        raise UserError(f"{missing}. Set the branch's `weights` to a {filename} file or to a model on the hub.")
+
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        # Looking in the cache first means that a run with cached weights opens no connection.
+        cached = try_to_load_from_cache(source, filename)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(source, filename))
+    except Exception as error:
+        raise UserError(
+            f"{missing}: the download failed ({type(error).__name__}). "
+            f"Connect to the internet once, or set the branch's `weights` to a local {filename}."
+        ) from error
+
+
+def pretrained_digest(source: str, filename: str = "model.safetensors") -> str:
+    with pretrained_file(source, filename).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""The model bundle, prediction and export."""

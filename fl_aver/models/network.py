@@ -1,0 +1,33 @@
+"""What a branch's network provides."""
+
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """Maps a batch of windows, in the type that the front end caches, to one score per class.
+
+    A network that needs statistics of the training data (a normaliser, class weights, a closed-form head) declares
+    `stages`. Before any gradient step, each stage's `measure` is summed over all batches of all clients, and the
+    totals are given to `absorb`, which stores what it learns in parameters or buffers.
+    """
+
+    head: nn.Module
+    stages: tuple[str, ...] = ()
+
+    def embed(self, windows: Tensor) -> Tensor:
+        """The last hidden layer."""
+        raise NotImplementedError
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.head(self.embed(windows))
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(scores, labels)
+
+    def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The run folder, and the scores and gains that are computed from it."""

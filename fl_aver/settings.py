@@ -1,0 +1,72 @@
+"""Frozen, validated dataclasses, and plugins that a config names through `_target_`."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Self, TypeVar, dataclass_transform
+
+import pydantic
+from pydantic import BeforeValidator, Field, PlainSerializer
+
+from fl_aver.errors import UserError
+
+T = TypeVar("T")
+
+Count = Annotated[int, Field(ge=1)]
+Whole = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+_RULES = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
+def settings(cls: type[T]) -> type[T]:
+    """Makes a frozen dataclass whose fields are checked against their annotations."""
+    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_RULES)  # type: ignore[return-value]
+
+
+@cache
+def _adapter(cls: type) -> pydantic.TypeAdapter[Any]:
+    return pydantic.TypeAdapter(cls)
+
+
+def plain(value: object) -> dict[str, Any]:
+    """A settings object as JSON data, from which `type(value)(**data)` rebuilds it."""
+    return _adapter(value.__class__).dump_python(value, mode="json")
+
+
+class Plugin:
+    """Base of each kind of part that users can supply from their own package."""
+
+    def describe(self) -> dict[str, Any]:
+        return {"_target_": f"{type(self).__module__}.{type(self).__qualname__}", **plain(self)}
+
+    @classmethod
+    def build(cls, described: Mapping[str, Any]) -> Self:
+        """The inverse of `describe`. Only a subclass of this kind is ever called."""
+        fields = dict(described)
+        name = fields.pop("_target_", None)
+        try:
+            target = pkgutil.resolve_name(str(name))
+        except (ImportError, AttributeError, ValueError) as error:
+            raise UserError(f"Cannot import _target_ '{name}': {error}. Is its package installed?") from error
+        if not (isinstance(target, type) and issubclass(target, cls)):
+            raise UserError(f"_target_ '{name}' must be a subclass of {cls.__module__}.{cls.__name__}.")
+        return target(**fields)
+
+
+def pluggable(kind: type[Plugin]) -> Any:
+    """Marks a field, as in `Annotated[Branch, pluggable(Branch)]`, that holds any subclass of `kind`."""
+    return _Pluggable(kind)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pluggable:
+    kind: type[Plugin]
+
+    def __get_pydantic_core_schema__(self, _source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
+        built = BeforeValidator(lambda value: value if isinstance(value, self.kind) else self.kind.build(value))
+        return handler.generate_schema(Annotated[Any, built, PlainSerializer(self.kind.describe)])

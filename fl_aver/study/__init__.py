@@ -1,0 +1,1 @@
+"""Arms x seeds x folds for one config."""

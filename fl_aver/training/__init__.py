@@ -1,0 +1,1 @@
+"""What a client does: the one training loop, voting and late fusion."""
