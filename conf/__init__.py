@@ -1,0 +1,1 @@
+"""Hydra groups and experiments, installed as `fl_aver.conf`."""
