@@ -1,0 +1,170 @@
+"""Opens a media file safely, and reads its packets to the end or says why it cannot."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition, Stream
+
+from fl_aver.features.front_end import BrokenMedia
+
+MAX_PIXELS = 8192 * 6144
+MAX_CHANNELS = 8
+SAMPLE_RATES = range(4_000, 192_001)
+
+# Formats that hold their own media. Playlists, concat scripts and image patterns are left out on purpose.
+FORMATS = (
+    "aac,ac3,aiff,amr,asf,au,avi,caf,dv,flac,flv,gif,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,ogg,w64,wav,wv,"
+    "bmp_pipe,jpeg_pipe,pgm_pipe,png_pipe,ppm_pipe,tiff_pipe,webp_pipe"
+)
+# The formats in which the length is written down. In the others FFmpeg guesses it, or reads it off the last packet.
+STATED_LENGTH = {"aiff", "flac", "flv", "matroska", "mov"}
+# Encoder delay and padding make an intact file differ from its stated length.
+LENGTH_TOLERANCE = 0.1
+TRUNCATED = "it is cut short or damaged; copy or download it again"
+
+
+@dataclass(frozen=True)
+class Limit:
+    seconds: float
+    gigabytes: float
+    advice: str
+
+
+TAKE = Limit(120, 4, "the limit for one take is 2 minutes and 4 GB; cut it into takes of a few seconds")
+RECORDING = Limit(12 * 3600, 256, "the limit for a recording is 12 hours and 256 GB; split it")
+
+
+class TooLong(BrokenMedia):
+    def __init__(self, limit: Limit) -> None:
+        super().__init__(f"it is too long or too large: {limit.advice}")
+
+
+@dataclass(frozen=True)
+class Media:
+    container: InputContainer
+    limit: Limit
+    stated_seconds: float | None
+
+    @property
+    def format(self) -> str:
+        return _format(self.container)
+
+    @property
+    def start(self) -> float:
+        return (self.container.start_time or 0) / av.time_base
+
+    def sound_track(self) -> av.AudioStream | None:
+        return _preferred(self.container.streams.audio)
+
+    def picture_track(self) -> av.VideoStream | None:
+        tracks = [track for track in self.container.streams.video if not track.disposition & Disposition.attached_pic]
+        return _preferred(tracks)
+
+    def packets(self, track: Stream) -> Iterator[av.Packet]:
+        """The packets of one track. A file that ends early fails here, after its last packet."""
+        spans = {stream.index: _Span() for stream in self.container.streams}
+        for packet in self.container.demux():
+            if not packet.size:
+                continue
+            if packet.is_corrupt and self.format not in ("wav", "w64", "mp3", "flac", "aac"):
+                raise BrokenMedia(TRUNCATED)
+            span = spans[packet.stream_index]
+            span.add(packet)
+            if span.seconds > self.limit.seconds + 1:
+                raise TooLong(self.limit)
+            if packet.stream_index == track.index:
+                yield packet
+        reach = max(span.reach for span in spans.values())
+        if self.stated_seconds is not None and reach < self.stated_seconds:
+            raise BrokenMedia(TRUNCATED)
+
+
+class _Span:
+    """The time that a track's packets have covered so far."""
+
+    def __init__(self) -> None:
+        self.first: float | None = None
+        self.last = self.end = self.longest_step = 0.0
+
+    def add(self, packet: av.Packet) -> None:
+        stamp = packet.dts if packet.pts is None else packet.pts
+        if stamp is None:
+            return
+        tick = float(packet.time_base)
+        time = stamp * tick
+        if self.first is None:
+            self.first = self.last = self.end = time
+        if not packet.duration:
+            self.longest_step = max(self.longest_step, time - self.last)
+        self.last = max(self.last, time)
+        self.end = max(self.end, time + (packet.duration or 0) * tick)
+
+    @property
+    def seconds(self) -> float:
+        return self.end - (self.first or 0)
+
+    @property
+    def reach(self) -> float:
+        """The longest stated length that these packets can account for."""
+        return self.end - min(self.first or 0, 0) + self.longest_step + LENGTH_TOLERANCE
+
+
+@contextmanager
+def opened(path: Path, limit: Limit) -> Iterator[Media]:
+    """Whatever goes wrong with the file inside the block comes out as `BrokenMedia`."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise BrokenMedia("it is not a regular file")
+        if status.st_size > limit.gigabytes * 1e9:
+            raise TooLong(limit)
+        # FFmpeg gets a nameless handle and no protocols, so neither name nor content can lead it anywhere else.
+        with path.open("rb", buffering=0) as named, open(named.fileno(), "rb", closefd=False) as file:
+            _check_header(file, status.st_size)
+            options = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+            with av.open(file, "r", options=options, metadata_errors="replace", buffer_size=1 << 16) as container:
+                stated = _stated_seconds(container)
+                if stated is not None and stated > limit.seconds + 1:
+                    raise TooLong(limit)
+                yield Media(container, limit, stated)
+    except av.FFmpegError as error:
+        raise BrokenMedia("it is damaged, or not a sound, video or picture format that can be read") from error
+    except OSError as error:
+        raise BrokenMedia(f"it cannot be read: {error.strerror}") from error
+
+
+def _check_header(file: BinaryIO, size: int) -> None:
+    head = file.read(64)
+    file.seek(0)
+    if not head:
+        raise BrokenMedia("it is empty")
+    if head.startswith(b"version https://git-lfs"):
+        raise BrokenMedia("it is a Git LFS pointer, not the media; run `git lfs pull` in that repository")
+
+
+def _format(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def _stated_seconds(container: InputContainer) -> float | None:
+    if container.duration and _format(container) in STATED_LENGTH:
+        return container.duration / av.time_base
+    return None
+
+
+def _preferred(tracks):  # type: ignore[no-untyped-def]
+    """The default track, or else the first, among those that can be decoded."""
+    usable = [track for track in tracks if track.codec_context is not None]
+    if tracks and not usable:
+        raise BrokenMedia("its codec is not supported; convert it to MP4 or WAV")
+    track = max(usable, key=lambda track: bool(track.disposition & Disposition.default), default=None)
+    if track is not None:
+        track.codec_context.thread_count = 1
+    return track

@@ -1,0 +1,80 @@
+"""Turns a file's packets into timed sound and pictures."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from fl_aver.features.container import MAX_CHANNELS, SAMPLE_RATES, Media, TooLong
+from fl_aver.features.front_end import BrokenMedia
+from fl_aver.features.signals import mono, resampled
+
+# A longer jump in a sound track's timestamps is a dropout; a shorter one is rounding or jitter.
+DROPOUT = 0.2
+
+
+class Chunk(NamedTuple):
+    time: float
+    rate: int
+    # One row per channel, in the decoder's own sample type.
+    samples: np.ndarray
+
+    @property
+    def end(self) -> float:
+        return self.time + self.samples.shape[1] / self.rate
+
+
+def sound_chunks(media: Media) -> Iterator[Chunk]:
+    track = media.sound_track()
+    if track is None:
+        return
+    start, clock = media.start, 0.0
+    for packet in chain(media.packets(track), [None]):
+        for frame in track.decode(packet):
+            channels, rate = frame.layout.nb_channels, frame.sample_rate
+            if channels > MAX_CHANNELS or rate not in SAMPLE_RATES:
+                raise BrokenMedia(
+                    f"its sound has {channels} channels at {rate} Hz; the limits are {MAX_CHANNELS} channels"
+                    f" and {SAMPLE_RATES[0]} to {SAMPLE_RATES[-1]} Hz"
+                )
+            if frame.time is not None and frame.time - start > clock + DROPOUT:
+                clock = frame.time - start
+            samples = frame.to_ndarray()
+            yield Chunk(clock, rate, samples if frame.format.is_planar else samples.reshape(-1, channels).T)
+            clock += frame.samples / rate
+            if clock > media.limit.seconds + 1:
+                raise TooLong(media.limit)
+
+
+def joined(chunks: Iterable[Chunk]) -> tuple[np.ndarray, int]:
+    """Mono float32 samples and their rate, which is the first chunk's if it changes on the way."""
+    parts, first_rate = [], 0
+    for (rate, *_), run in groupby(chunks, lambda chunk: (chunk.rate, len(chunk.samples), chunk.samples.dtype)):
+        first_rate = first_rate or rate
+        channels = _floats(np.concatenate([chunk.samples for chunk in run], axis=1))
+        parts.append(resampled(mono(channels), rate, first_rate))
+    return np.concatenate(parts) if parts else np.zeros(0, np.float32), first_rate
+
+
+def _floats(samples: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        floats = samples.astype(np.float32, order="C")
+    if samples.dtype.kind == "f":
+        return floats
+    floats /= 2.0 ** (8 * samples.itemsize - 1)
+    return floats - 1 if samples.dtype.kind == "u" else floats
+
+
+def timed_frames(media: Media) -> Iterator[tuple[float, av.VideoFrame]]:
+    track = media.picture_track()
+    if track is None:
+        return
+    start, tick = media.start, float(track.time_base or 0)
+    step = 1 / float(track.guessed_rate or 25)
+    time = -step
+    for packet in chain(media.packets(track), [None]):
+        for frame in track.decode(packet):
+            time = time + step if frame.pts is None else frame.pts * tick - start
+            yield time, frame

@@ -1,0 +1,87 @@
+"""Mixing, resampling and the choice of frames, which files and live sources share."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import av
+import numpy as np
+
+from fl_aver.features.front_end import BrokenMedia, NoSignal
+
+T = TypeVar("T")
+
+# Recorders dither their silence by one 16-bit step each way.
+SILENT_SWING = 2.5 / 32768
+# A channel 20 dB below the loudest is an unused input.
+UNUSED_POWER = 0.01
+# Matroska and FLV round their timestamps to milliseconds.
+CLOCK_TOLERANCE = 1e-3
+
+
+def mono(channels: np.ndarray) -> np.ndarray:
+    """Averages the rows that carry sound, after turning over any that would cancel the first of them."""
+    if not np.isfinite(channels).all():
+        raise BrokenMedia("its sound holds samples that are not finite numbers; export it again")
+    if len(channels) == 1 or not channels.size:
+        return channels[0]
+    centred = channels - channels.mean(axis=1, keepdims=True)
+    # einsum, because BLAS would start threads and its sums depend on their number.
+    power = np.einsum("ij,ij->i", centred, centred, dtype=np.float64)
+    used = np.flatnonzero(power >= UNUSED_POWER * power.max())
+    agreement = np.einsum("ij,j->i", centred, centred[used[0]], dtype=np.float64)
+    opposed = agreement < -0.5 * np.sqrt(power * power[used[0]])
+    return np.mean([-channels[row] if opposed[row] else channels[row] for row in used], axis=0)
+
+
+def resampled(samples: np.ndarray, source: int, target: int) -> np.ndarray:
+    if source == target or not samples.size:
+        return samples
+    # FFmpeg returns nothing for a sound shorter than its filter, so it gets silence to run on into.
+    padded = np.pad(samples, (0, source // 50))
+    frame = av.AudioFrame.from_ndarray(padded[None], format="flt", layout="mono")
+    frame.sample_rate = source
+    resampler = av.AudioResampler(format="flt", layout="mono", rate=target)
+    parts = [part.to_ndarray()[0] for part in (*resampler.resample(frame), *resampler.resample(None))]
+    return np.concatenate(parts)[: math.ceil(len(samples) * target / source)]
+
+
+def audible(samples: np.ndarray) -> np.ndarray:
+    if not samples.size:
+        raise NoSignal("no sound")
+    if np.ptp(samples) <= SILENT_SWING:
+        raise NoSignal("silence")
+    return samples
+
+
+def spaced(timed: Iterable[tuple[float, T]], every: float) -> Iterator[tuple[float, T]]:
+    """The first item at or after each multiple of `every` seconds from the first item. None comes twice."""
+    origin, last = None, -1
+    for time, item in timed:
+        origin = time if origin is None else origin
+        slot = math.floor((time - origin + CLOCK_TOLERANCE) / every)
+        if slot > last:
+            last = slot
+            yield time, item
+
+
+def upright_rgb(picture: av.VideoFrame | np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+    """The picture as a player shows it, resized to (width, height) if that is given."""
+    if isinstance(picture, np.ndarray):
+        picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+    sideways, row_step, column_step = _orientation(picture)
+    width, height = (size[::-1] if sideways else size) if size else (None, None)
+    rgb = picture.reformat(width, height, "rgb24", threads=1).to_ndarray()
+    return np.ascontiguousarray((rgb.swapaxes(0, 1) if sideways else rgb)[::row_step, ::column_step])
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """Whether to swap the axes, and then the direction of the rows and of the columns."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, 1, 1
+    # A stored point (x, y) is shown at (a x + c y, b x + d y).
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    sideways = abs(b) > abs(a)
+    down, across = (b, c) if sideways else (d, a)
+    return sideways, -1 if down < 0 else 1, -1 if across < 0 else 1
