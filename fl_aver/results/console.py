@@ -1,0 +1,95 @@
+"""Results in the terminal."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from fl_aver.results import wording
+from fl_aver.results.comparison import choice, compare, varied_settings
+from fl_aver.results.run import Run
+from fl_aver.results.wording import ARM_TITLES, MISSING, interval, percent, points
+
+_MOST_CLIENTS = 8
+
+
+def _text(words: object, style: str = "") -> Text:
+    """Users' names are neither markup nor terminal commands."""
+    return Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(words)), style=style)
+
+
+def _table(names: Iterable[str], numbers: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in names:
+        table.add_column(Text(name), overflow="fold")
+    for name in numbers:
+        table.add_column(name, justify="right", no_wrap=True)
+    return table
+
+
+def _scores(run: Run) -> Table:
+    gains = run.gain() is not None
+    arms = [ARM_TITLES.get(arm, arm) for arm in run.arms]
+    table = _table(["Branch", "Client"], [*arms, *(["Gain", "95% interval"] if gains else [])])
+    for branch in run.branches:
+        clients = wording.per_client(run, branch)
+        if len(clients) > _MOST_CLIENTS:
+            ranked = clients.sort_values("gain" if gains else run.arms[-1], kind="stable", na_position="first")
+            clients = ranked.iloc[[0, len(ranked) // 2, -1]]
+            clients.index = [
+                f"{rank}: {name}" for rank, name in zip(("least", "median", "most"), clients.index, strict=True)
+            ]
+        rows = [
+            [str(name), *(percent(row[arm]) for arm in run.arms), *([points(row["gain"])] if gains else [])]
+            for name, row in clients.iterrows()
+            if len(run.clients) > 1
+        ]
+        gain = run.gain(branch=branch)
+        mean = ["mean" if rows else run.clients[0], *(percent(run.score(arm, branch)) for arm in run.arms)]
+        rows.append(mean + ([points(gain.gain), interval(gain)] if gain else []))
+        for number, row in enumerate(rows):
+            last = number == len(rows) - 1
+            table.add_row(*map(_text, ["" if number else branch, *row]), style="bold" if last else "", end_section=last)
+    return table
+
+
+def print_run(run: Run) -> None:
+    console = Console(highlight=False)
+    console.print(_text(wording.protocol_line(run), "bold"))
+    console.print(_text(f"Classes: {', '.join(run.classes)}"))
+    if run.arms:
+        console.print("Test UAR (the mean of the classes' recalls) in %; gain is federated minus alone.")
+        console.print(_scores(run))
+    verdict = wording.verdict(run)
+    console.print(_text(verdict.headline, "bold"))
+    for detail in verdict.details:
+        console.print(_text(detail))
+    if privacy := wording.privacy_line(run):
+        console.print(_text(f"Privacy: {privacy}"))
+    for caveat in wording.caveats(run):
+        console.print(_text(caveat, "yellow"))
+
+
+def print_comparison(runs: Sequence[Run]) -> None:
+    console = Console(highlight=False)
+    if not runs:
+        console.print("No run has finished, so there is nothing to compare.")
+        return
+    for line in dict.fromkeys(map(wording.protocol_line, runs)):
+        console.print(_text(line, "bold"))
+    keys = list(varied_settings(runs))
+    best, sentence = choice(runs)
+    headers = [key.replace(".", "\n.") for key in keys]
+    table = _table(["Run", *headers], ["Valid.\nUAR", "Test\nUAR", "Gain", "95% interval", "Time\n(s)"])
+    for index, (run, row) in enumerate(zip(runs, compare(runs).to_dict("records"), strict=True)):
+        gain = run.gain()
+        cells = [row["run"], *(row[key] for key in keys), percent(row["validation"]), percent(row["uar"])]
+        cells += [points(row["gain"]), interval(gain) if gain else MISSING, wording.duration(row["seconds"])]
+        table.add_row(*map(_text, cells), style="bold" if index == best else "")
+    console.print(table)
+    console.print(_text(sentence))
+    for caveat in dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run)):
+        console.print(_text(caveat, "yellow"))

@@ -1,0 +1,36 @@
+"""A sample of each network's last hidden layer, as one safetensors file."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors import safe_open
+from safetensors.numpy import save
+
+from fl_aver.files import replacing
+
+_NAMES = ["branch", "arm", "label", "utterance"]
+
+
+def no_embeddings() -> pd.DataFrame:
+    return pd.DataFrame(columns=[*_NAMES, "vector"])
+
+
+def write_embeddings(path: Path, table: pd.DataFrame) -> None:
+    """Vectors differ in length between branches, so they are stored end to end."""
+    vectors = [np.ravel(vector) for vector in table["vector"]]
+    largest = np.finfo(np.float16).max
+    tensors = {
+        "values": np.concatenate(vectors).clip(-largest, largest).astype(np.float16),
+        "ends": np.cumsum([len(vector) for vector in vectors]),
+    }
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(tensors, {name: json.dumps(list(map(str, table[name]))) for name in _NAMES}))
+
+
+def read_embeddings(path: Path) -> pd.DataFrame:
+    with safe_open(path, framework="numpy") as file:
+        names = {name: json.loads(file.metadata()[name]) for name in _NAMES}
+        vectors = np.split(file.get_tensor("values").astype(np.float32), file.get_tensor("ends")[:-1])
+    return pd.DataFrame({**names, "vector": vectors})

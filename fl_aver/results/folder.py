@@ -1,0 +1,146 @@
+"""Writing, reading and finding run folders."""
+
+import json
+import math
+import platform
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+from safetensors import SafetensorError
+
+from fl_aver.errors import UserError
+from fl_aver.files import write_json, write_text
+from fl_aver.results.embeddings import no_embeddings, read_embeddings, write_embeddings
+from fl_aver.results.gains import GAIN_COLUMNS, all_gains
+from fl_aver.results.run import Run
+from fl_aver.results.scores import METRICS, mean_scores, tally
+from fl_aver.results.tables import COLUMNS, Tables, conform, read_csv, write_csv
+
+__all__ = ["FORMAT", "Run", "Tables", "find_runs", "read_run", "write_run"]
+
+FORMAT = 1
+SUMMARY = "summary.json"
+_EMBEDDINGS = "embeddings.safetensors"
+_ALWAYS_WRITTEN = ("predictions", "rounds")
+_PACKAGES = ("fl-aver", "torch", "flwr", "numpy", "av", "timm")
+
+
+def write_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:
+    """Scores the tables and writes the folder. summary.json comes last, so it marks a finished run."""
+    classes = list(facts["protocol"]["classes"])
+    frames = {name: conform(name, getattr(tables, name), classes) for name in COLUMNS}
+    embeddings = no_embeddings() if tables.embeddings is None else tables.embeddings
+    files = {f"{name}.csv": frame for name, frame in frames.items() if len(frame) or name in _ALWAYS_WRITTEN}
+    rows = {name: len(frame) for name, frame in files.items()}
+    if len(embeddings):
+        rows[_EMBEDDINGS] = len(embeddings)
+
+    decisions = tally(frames["predictions"], frames["counts"], classes)
+    validated = tally(frames["validation"], frames["counts"][:0], classes)
+    summary = _json_data(
+        {
+            "format": FORMAT,
+            **facts,
+            "scores": mean_scores(decisions, len(classes)).to_dict("records"),
+            "gains": all_gains(decisions, len(classes)).to_dict("records"),
+            "validation": mean_scores(validated, len(classes)).to_dict("records"),
+            "versions": _versions(),
+            "rows": rows,
+        }
+    )
+
+    config = _json_data(config)
+    for stale in (SUMMARY, _EMBEDDINGS, *(f"{name}.csv" for name in COLUMNS)):
+        (folder / stale).unlink(missing_ok=True)
+    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+    for name, frame in files.items():
+        write_csv(folder / name, frame)
+    if len(embeddings):
+        write_embeddings(folder / _EMBEDDINGS, embeddings)
+    write_json(folder / SUMMARY, summary)
+    return Run(folder=folder, config=config, summary=summary, embeddings=embeddings, **frames)
+
+
+def read_run(folder: Path | str) -> Run:
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise UserError(f"There is no folder {folder}. Give the output_dir of a run.")
+    if not (folder / SUMMARY).exists():
+        raise UserError(f"{folder} has no {SUMMARY}, so it is no finished run. Run its command again to finish it.")
+    with _reading(folder / SUMMARY) as path:
+        summary = json.loads(path.read_text(encoding="utf-8"))
+        if summary["format"] > FORMAT:
+            raise UserError(f"{folder} has format {summary['format']}, and this fl-aver reads {FORMAT}. Upgrade it.")
+        classes, rows = list(summary["protocol"]["classes"]), dict(summary["rows"])
+        scored = ["arm", "branch", *METRICS]
+        for name, keys in (("scores", scored), ("validation", scored), ("gains", GAIN_COLUMNS)):
+            if any(set(keys) - set(row) for row in summary[name]):
+                raise ValueError(f"an entry of '{name}' is incomplete")
+    with _reading(folder / "config.yaml") as path:
+        config = dict(yaml.safe_load(path.read_text(encoding="utf-8")))
+
+    frames = {name: conform(name, None, classes) for name in COLUMNS} | {"embeddings": no_embeddings()}
+    for name in frames:
+        file = _EMBEDDINGS if name == "embeddings" else f"{name}.csv"
+        if file in rows:
+            with _reading(folder / file) as path:
+                frames[name] = read_embeddings(path) if name == "embeddings" else _read_table(path, classes)
+                if len(frames[name]) != rows[file]:
+                    raise ValueError(f"it has {len(frames[name])} rows in place of {rows[file]}")
+    return Run(folder=folder, config=config, summary=summary, **frames)
+
+
+def find_runs(paths: Iterable[Path | str]) -> list[Run]:
+    """Reads runs, and the finished jobs of sweeps in their order. A run that is named twice comes once."""
+    folders: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        jobs = [] if (path / SUMMARY).exists() else [found.parent for found in path.glob(f"*/{SUMMARY}")]
+        for folder in sorted((job for job in jobs if job.name.isdecimal()), key=lambda job: int(job.name)) or [path]:
+            folders.setdefault(folder.resolve(), folder)
+    return [read_run(folder) for folder in folders.values()]
+
+
+def _read_table(path: Path, classes: list[str]) -> pd.DataFrame:
+    table = conform(path.stem, read_csv(path), classes)
+    if table.filter(regex="^p_").isna().any(axis=None):
+        raise ValueError("a probability is missing")
+    if any(not table[column].isin(classes).all() for column in ("label", "predicted") if column in table):
+        raise ValueError("a label is not one of the run's classes")
+    return table
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError, SafetensorError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip().partition("\n")[0]
+        fix = f"Restore it, or delete {SUMMARY} and run the study again."
+        raise UserError(f"{path} is damaged ({cause}). {fix}") from error
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def _json_data(value: Any) -> Any:
+    """Plain data in which an unknown number is null, since JSON has no NaN."""
+    if isinstance(value, dict):
+        return {str(key): _json_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json_data(item) for item in value]
+    if isinstance(value, np.generic):
+        return _json_data(value.item())
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value

@@ -1,0 +1,120 @@
+"""A finished run, as notebooks and reports see it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fl_aver.results.gains import GAIN_COLUMNS
+from fl_aver.results.scores import METRICS, client_scores, emotion_scores, in_order, naturally, tally
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The content of a run folder. docs/run-folder.md describes each table. Scores are shares, from 0 to 1."""
+
+    folder: Path
+    config: dict[str, Any] = field(repr=False)
+    summary: dict[str, Any] = field(repr=False)
+    predictions: pd.DataFrame = field(repr=False)
+    validation: pd.DataFrame = field(repr=False)
+    counts: pd.DataFrame = field(repr=False)
+    windows: pd.DataFrame = field(repr=False)
+    holdings: pd.DataFrame = field(repr=False)
+    rounds: pd.DataFrame = field(repr=False)
+    embeddings: pd.DataFrame = field(repr=False)
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        return self.summary["protocol"]
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.protocol["classes"])
+
+    @cached_property
+    def arms(self) -> list[str]:
+        """The arms that have test scores."""
+        return in_order(self.scores["arm"])
+
+    @cached_property
+    def branches(self) -> list[str]:
+        return in_order(self.scores["branch"])
+
+    @cached_property
+    def clients(self) -> list[str]:
+        return naturally(self.client_scores["client"])
+
+    @property
+    def main_arm(self) -> str | None:
+        """The arm that a run is about: the federated one, if it is there."""
+        return _main_arm(self.arms)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """Test scores per arm and branch."""
+        return pd.DataFrame(self.summary["scores"], columns=["arm", "branch", *METRICS])
+
+    @cached_property
+    def gains(self) -> pd.DataFrame:
+        """`arm` minus `baseline` per branch and metric. `low` and `high` are the 95% interval, or NaN."""
+        gains = pd.DataFrame(self.summary["gains"], columns=GAIN_COLUMNS)
+        return gains.astype(dict.fromkeys(["gain", "low", "high"], float))
+
+    @cached_property
+    def decisions(self) -> pd.DataFrame:
+        return tally(self.predictions, self.counts, self.classes)
+
+    @cached_property
+    def client_scores(self) -> pd.DataFrame:
+        """Test scores per arm, branch, client and seed."""
+        return client_scores(self.decisions, len(self.classes))
+
+    @cached_property
+    def emotion_scores(self) -> pd.DataFrame:
+        """Precision, recall and F1 per arm, branch, client and emotion."""
+        return emotion_scores(self.decisions, self.classes, ["arm", "branch", "client"])
+
+    @property
+    def validation_score(self) -> float | None:
+        """The figure to choose settings by: fused UAR on validation data, or None where there is none."""
+        fused = {row["arm"]: row["uar"] for row in self.summary["validation"] if row["branch"] == "fused"}
+        return fused.get(_main_arm(in_order(fused)))
+
+    def score(self, arm: str | None, branch: str = "fused", metric: str = "uar") -> float:
+        """One test score, or NaN if the run lacks it."""
+        found = (row[metric] for row in self.summary["scores"] if (row["arm"], row["branch"]) == (arm, branch))
+        return next(found, float("nan"))
+
+    def gain(
+        self, arm: str = "federated", baseline: str = "local", branch: str = "fused", metric: str = "uar"
+    ) -> "Gain | None":
+        for row in self.summary["gains"]:
+            if (row["arm"], row["baseline"], row["branch"], row["metric"]) == (arm, baseline, branch, metric):
+                return Gain.of(row)
+        return None
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A difference between arms and its 95% interval, whose ends are NaN where there is none."""
+
+    gain: float
+    low: float
+    high: float
+    clusters: int
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Gain":
+        low, high = (float("nan") if row[end] is None else row[end] for end in ("low", "high"))
+        return cls(row["gain"], low, high, row["clusters"])
+
+    @property
+    def has_interval(self) -> bool:
+        return self.low <= self.high
+
+
+def _main_arm(arms: list[str]) -> str | None:
+    return "federated" if "federated" in arms else next(reversed(arms), None)
