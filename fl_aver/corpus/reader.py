@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from fl_aver.corpus.utterance import Skipped, Utterance
+from fl_aver.errors import UserError
 from fl_aver.settings import Plugin, settings
 
 
@@ -18,6 +19,8 @@ class Corpus(Plugin, ABC):
     synthetic: ClassVar[bool] = False
     # What every report on this corpus must tell its reader.
     caveats: ClassVar[tuple[str, ...]] = ()
+    # Shown when the root is missing or holds nothing usable.
+    how_to_get: ClassVar[str] = ""
 
     root: Path | None = None
     emotions: tuple[str, ...] | None = None
@@ -25,3 +28,12 @@ class Corpus(Plugin, ABC):
 
     @abstractmethod
     def read(self) -> Iterator[Utterance | Skipped]: ...
+
+    def located(self) -> Path:
+        """The root, once it is known to exist."""
+        if self.root is None:
+            raise UserError(f"{self.title} needs dataset.root=PATH. {self.how_to_get}".strip())
+        root = self.root.expanduser().absolute()
+        if not root.exists():
+            raise UserError(f"dataset.root '{self.root}' does not exist. {self.how_to_get}".strip())
+        return root

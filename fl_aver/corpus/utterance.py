@@ -1,9 +1,12 @@
 """One labelled take, and the groups of takes that the rest of the pipeline passes around."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 Modality = Literal["audio", "video", "text"]
 Subset = Literal["train", "validation", "test"]
@@ -50,3 +53,23 @@ class Holding:
 
     def subset(self, name: Subset) -> tuple[Utterance, ...]:
         return getattr(self, name)
+
+    @property
+    def utterances(self) -> tuple[Utterance, ...]:
+        return self.train + self.validation + self.test
+
+
+# The speaker of every utterance in a corpus that names none.
+NO_SPEAKER = "unknown"
+
+
+def names_speakers(utterances: Iterable[Utterance]) -> bool:
+    return any(utterance.speaker != NO_SPEAKER for utterance in utterances)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The items of each key, in the order in which they came."""
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -1,0 +1,6 @@
+# Every client is scored on the same speakers, whom no client trains on.
+_target_: fl_aver.corpus.splits.SpeakerIndependent
+test: 0.2  # share of the speakers
+validation: 0.15  # share of the training data
+folds: null  # a number of folds, in place of test
+test_speakers: null  # one list per fold, as in [[1,11],[4,10]], in place of test and folds

@@ -1,0 +1,52 @@
+"""A split and a partition together: what each client holds in each fold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fl_aver.corpus.names import natural
+from fl_aver.corpus.partitions import Partition
+from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.splits import Split
+from fl_aver.corpus.utterance import SUBSETS, Holding, Utterance, grouped
+from fl_aver.errors import UserError
+from fl_aver.hashing import random_stream
+
+
+def make_folds(
+    corpus: Corpus, utterances: Sequence[Utterance], split: Split, partition: Partition, clients: int, seed: int
+) -> list[dict[str, Holding]]:
+    """For each fold, each client's holding. A small client may have nothing to validate or to test on."""
+    ordered = sorted(utterances, key=lambda utterance: utterance.id)
+    return _divide(ordered, split, partition, clients, seed)
+
+
+def _divide(
+    utterances: Sequence[Utterance], split: Split, partition: Partition, clients: int, seed: int
+) -> list[dict[str, Holding]]:
+    partition = partition.suited_to(utterances)
+
+    def deal(pool: Holding) -> dict[str, Holding]:
+        dealt = replace(pool, test=()) if split.shared_test else pool
+        # The same stream in every fold, so that a client keeps its speakers where it can.
+        holder = partition.assign(dealt, clients, random_stream("partition", seed))
+        train, validation, test = (grouped(dealt.subset(subset), lambda u: holder[u.id]) for subset in SUBSETS)
+        return {
+            name: Holding(
+                tuple(train.get(name, ())),
+                tuple(validation.get(name, ())),
+                pool.test if split.shared_test else tuple(test.get(name, ())),
+            )
+            for name in sorted(set(holder.values()), key=natural)
+        }
+
+    folds = []
+    for fold, test in enumerate(split.test_sets(utterances, seed)):
+        rest = tuple(u for u in utterances if u.id not in test)
+        holdings = split.share_out(Holding(rest, (), tuple(u for u in utterances if u.id in test)), deal, seed, fold)
+        if idle := [name for name, holding in holdings.items() if not holding.train]:
+            raise UserError(
+                f"Client '{idle[0]}' has nothing to train on once test and validation utterances are set aside. "
+                "Give it more recordings, or lower split.test or split.validation."
+            )
+        folds.append(holdings)
+    return folds

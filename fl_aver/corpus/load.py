@@ -1,0 +1,131 @@
+"""From a corpus reader to a checked list of distinct utterances."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from fl_aver.corpus.digests import digest_files
+from fl_aver.corpus.names import EMOTIONS, matching, natural, spellings
+from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.utterance import Listing, Modality, Skipped, Utterance, grouped
+from fl_aver.errors import UserError
+from fl_aver.hashing import digest
+
+
+def load_corpus(corpus: Corpus, cache_dir: Path) -> Listing:
+    """The selected utterances, sorted by id, with their `content`; and what was left out. Nothing is decoded."""
+    listing = select(corpus)
+    paths = dict.fromkeys(path for utterance in listing.utterances for path in _files(utterance))
+    digests = digest_files(paths, cache_dir / "digests" / f"{digest(corpus.title, str(corpus.root))}.json")
+    skipped = [*listing.skipped, *(result for result in digests.values() if isinstance(result, Skipped))]
+    sound = {path: result for path, result in digests.items() if isinstance(result, str)}
+
+    utterances = []
+    for listed in listing.utterances:
+        if (utterance := _with_content(listed, sound)).content:
+            utterances.append(utterance)
+        elif not _files(listed):
+            skipped.append(Skipped(listed.id, "has no audio, video or text"))
+    for identity in (lambda u: u.content.get("audio"), lambda u: u.content.get("video"), _written_identity):
+        utterances = _without_copies(utterances, identity, skipped)
+    if not utterances:
+        raise _nothing_left(corpus, skipped)
+    return Listing(
+        tuple(sorted(_with_unique_ids(utterances), key=lambda utterance: utterance.id)),
+        tuple(sorted(set(skipped), key=lambda entry: (natural(entry.path), entry.reason))),
+    )
+
+
+def select(corpus: Corpus) -> Listing:
+    """What the reader lists, with one spelling for each name, narrowed to the chosen emotions and speakers."""
+    entries = list(corpus.read())
+    skipped = [entry for entry in entries if isinstance(entry, Skipped)]
+    utterances = [entry for entry in entries if isinstance(entry, Utterance)]
+    if not utterances:
+        raise _nothing_left(corpus, skipped)
+    emotion = spellings((u.emotion for u in utterances), EMOTIONS)
+    speaker = spellings(u.speaker for u in utterances)
+    emotions, speakers = set(emotion.values()), set(speaker.values())
+    if corpus.emotions is not None:
+        emotions = matching(corpus.emotions, emotions, "dataset.emotions")
+    if corpus.speakers is not None:
+        speakers = matching(corpus.speakers, speakers, "dataset.speakers")
+    chosen = tuple(
+        replace(u, emotion=emotion[u.emotion], speaker=speaker[u.speaker])
+        for u in utterances
+        if emotion[u.emotion] in emotions and speaker[u.speaker] in speakers
+    )
+    if not chosen:
+        raise UserError("No utterance fits both dataset.emotions and dataset.speakers. Widen one, or set it to null.")
+    return Listing(chosen, tuple(skipped))
+
+
+def _files(utterance: Utterance) -> tuple[Path, ...]:
+    return (utterance.audio, *utterance.video) if utterance.audio else utterance.video
+
+
+def _with_content(utterance: Utterance, digests: Mapping[Path, str]) -> Utterance:
+    """Keeps what is left of an utterance without its defective files."""
+    audio = utterance.audio if utterance.audio in digests else None
+    video = tuple(path for path in utterance.video if path in digests)
+    text = (utterance.text or "").strip() or None
+    content: dict[Modality, str] = {}
+    if audio:
+        content["audio"] = digests[audio]
+    if video:
+        content["video"] = digests[video[0]] if len(video) == 1 else digest([digests[path] for path in video])
+    if text:
+        content["text"] = digest("text", text)
+    return replace(utterance, audio=audio, video=video, text=text, content=content)
+
+
+def _written_identity(utterance: Utterance) -> Hashable:
+    """Many people say "Yes.", and mean many things by it, so equal words alone make no copy. A repeated row does.
+
+    A corpus with official subsets has counted its own utterances, and keeps them all.
+    """
+    if _files(utterance) or utterance.subset:
+        return None
+    return utterance.text, utterance.speaker, utterance.emotion
+
+
+def _without_copies(
+    utterances: Sequence[Utterance], identity: Callable[[Utterance], Hashable], skipped: list[Skipped]
+) -> list[Utterance]:
+    groups = grouped(utterances, identity)
+    kept = groups.pop(None, [])
+    for copies in groups.values():
+        labels = sorted({f"{u.speaker}/{u.emotion}" for u in copies})
+        if len(labels) > 1:
+            reason = f"the same recording is filed as {' and '.join(labels[:2])}; remove the wrong one"
+            skipped.extend(Skipped(_place(u), reason) for u in copies)
+            continue
+        # The fullest, and of those the one that the reader listed first.
+        original = max(copies, key=lambda u: len(u.content))
+        kept.append(original)
+        skipped.extend(Skipped(_place(u), f"a copy of {original.id}") for u in copies if u is not original)
+    return kept
+
+
+def _place(utterance: Utterance) -> str:
+    return str(next(iter(_files(utterance)), utterance.id))
+
+
+def _with_unique_ids(utterances: Sequence[Utterance]) -> Iterator[Utterance]:
+    for namesakes in grouped(utterances, lambda u: u.id).values():
+        if len(namesakes) == 1:
+            yield from namesakes
+            continue
+        namesakes.sort(key=lambda u: (u.speaker, u.emotion, sorted(u.content.items())))
+        # No file's name holds a slash, so this cannot clash with a third utterance.
+        yield from (replace(u, id=f"{u.id}/#{number}") for number, u in enumerate(namesakes, 1))
+
+
+def _nothing_left(corpus: Corpus, skipped: Sequence[Skipped]) -> UserError:
+    problem = f"{corpus.title}: no usable utterance" + (f" in '{corpus.root}'." if corpus.root else ".")
+    if not skipped:
+        return UserError(f"{problem} {corpus.how_to_get}".strip())
+    reason = Counter(entry.reason for entry in skipped).most_common(1)[0][0]
+    example = next(entry.path for entry in skipped if entry.reason == reason)
+    return UserError(f"{problem} {len(skipped):,} skipped, such as '{example}': {reason}.")

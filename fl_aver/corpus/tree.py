@@ -1,0 +1,112 @@
+"""Finding the media files in a folder as it was downloaded, unpacked or copied."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fl_aver.corpus.utterance import Skipped, T, grouped
+from fl_aver.errors import UserError
+
+AUDIO = frozenset(
+    {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".au", ".amr", ".caf"}
+    | {".mka", ".weba"}
+)
+VIDEO = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".flv", ".wmv", ".mpg", ".mpeg", ".3gp", ".ogv", ".mts", ".m2ts"}
+    | {".ts", ".mxf"}
+)
+PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".pgm"})
+RECORDINGS = AUDIO | VIDEO
+
+_CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "system volume information"})
+_LFS_STUB = b"version https://git-lfs"
+_LARGEST_LFS_STUB = 1024
+
+
+def suffix(path: Path) -> str:
+    return path.suffix.lower()
+
+
+def tracks(path: Path) -> dict[str, Any]:
+    """The fields of an utterance that one file fills. Whether a video has both tracks shows when it is decoded."""
+    if suffix(path) in PICTURES:
+        return {"video": (path,)}
+    return {"audio": path} if suffix(path) in AUDIO else {"audio": path, "video": (path,)}
+
+
+def defect(path: Path) -> str | None:
+    """Why a file cannot hold a recording, as far as that shows without decoding it."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            return "not a regular file"
+        if status.st_size == 0:
+            return "the file is empty"
+        if status.st_size <= _LARGEST_LFS_STUB and path.read_bytes().startswith(_LFS_STUB):
+            return "a Git LFS stub in place of the file; run 'git lfs pull'"
+    except OSError as error:
+        return unreadable(error)
+    return None
+
+
+def unreadable(error: OSError) -> str:
+    return f"cannot be read: {error.strerror}"
+
+
+@dataclass
+class Tree:
+    """The files under a root, shallowest first, so that an original comes before its nested copy."""
+
+    root: Path
+    files: list[Path] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def skip(self, path: Path, reason: str) -> None:
+        self.skipped.append(Skipped(str(path), reason))
+
+    def having(self, suffixes: Collection[str]) -> Iterator[Path]:
+        """The sound files of these types. Defective ones are skipped."""
+        for path in self.files:
+            if suffix(path) in suffixes:
+                if reason := defect(path):
+                    self.skip(path, reason)
+                else:
+                    yield path
+
+    def parsed(self, suffixes: Collection[str], parse: Callable[[Path], T | None], form: str) -> dict[T, list[Path]]:
+        """The files of each take. `parse` names a file's take, or gives None for one that does not fit `form`."""
+        takes = grouped(self.having(suffixes), parse)
+        for path in takes.get(None, ()):
+            self.skip(path, f"does not fit {form}")
+        return {take: paths for take, paths in takes.items() if take is not None}
+
+    def named(self, name: str) -> Path | None:
+        return next((path for path in self.files if path.name.lower() == name), None)
+
+
+def scan(root: Path) -> Tree:
+    """Follows links, visits each folder once, and passes over hidden files and what operating systems leave behind."""
+    if not root.is_dir():
+        raise UserError(f"dataset.root '{root}' is a file. Give a folder; unpack an archive first.")
+    tree = Tree(root)
+    visited = set()
+    for folder, folders, files in os.walk(
+        root, followlinks=True, onerror=lambda error: tree.skip(Path(error.filename), unreadable(error))
+    ):
+        here = Path(folder)
+        if (real := here.resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        # Real folders go first, so that a link never lends its name to files that have their own place.
+        folders[:] = sorted(filter(_wanted, folders), key=lambda name: ((here / name).is_symlink(), name))
+        tree.files.extend(here / name for name in files if _wanted(name))
+    tree.files.sort(key=lambda path: (len(path.parts), path.parts))
+    return tree
+
+
+def _wanted(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _CLUTTER
