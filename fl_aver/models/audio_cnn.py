@@ -1,20 +1,15 @@
 """The audio network of the AVER paper."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from fl_aver.models.fourier_conv import fourier_conv
 from fl_aver.models.network import Network
+from fl_aver.models.strided_conv import direct_conv, pooled_conv
 
-
-def same_padding(size: int, kernel: int) -> tuple[int, int]:
-    """Zeros before and after an axis, as Keras adds them for a stride of 2: the odd one goes after."""
-    total = kernel - 2 + size % 2
-    return total // 2, total - total // 2
-
-
-def convolve(layer: nn.Conv2d, maps: Tensor) -> Tensor:
-    rows, columns = (same_padding(size, layer.kernel_size[0]) for size in maps.shape[2:])
-    return layer(functional.pad(maps, (*columns, *rows)))
+# Transforming the kernel costs as much as convolving this many windows directly.
+_FOURIER_BATCH = 5
 
 
 class AudioCnnNetwork(Network):
@@ -33,9 +28,23 @@ class AudioCnnNetwork(Network):
             (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
 
     def embed(self, windows: Tensor) -> Tensor:
-        maps = (windows.unsqueeze(1).to(self.conv1.weight.dtype) - 128) / 64
-        maps = functional.max_pool2d(convolve(self.conv1, maps), 2, ceil_mode=True).relu()
-        maps = functional.avg_pool2d(convolve(self.conv2, maps).relu(), 2)
-        maps = functional.avg_pool2d(convolve(self.conv3, maps).relu(), 2)
-        maps = convolve(self.conv4, maps).relu()
+        pictures = (windows.to(self.conv1.weight.dtype) - 128) / 64
+        # ReLU and max pooling commute, and pooling first leaves a quarter of the work.
+        if _is_cpu_batch(pictures):
+            maps = pooled_conv(pictures, self.conv1.weight, self.conv1.bias).relu_()
+            maps = fourier_conv(maps, self.conv2.weight, self.conv2.bias)
+            maps = maps.contiguous(memory_format=torch.channels_last)
+        else:
+            maps = functional.max_pool2d(direct_conv(self.conv1, pictures.unsqueeze(1)), 2, ceil_mode=True).relu()
+            maps = direct_conv(self.conv2, maps)
+        maps = functional.avg_pool2d(maps.relu(), 2)
+        maps = functional.avg_pool2d(direct_conv(self.conv3, maps).relu(), 2)
+        maps = direct_conv(self.conv4, maps).relu()
         return self.dropout(self.dense(maps.flatten(1)).relu())
+
+
+def _is_cpu_batch(pictures: Tensor) -> bool:
+    """Whether the CPU's own layers apply. An exported graph keeps to standard operations."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return pictures.is_cpu and not pictures.requires_grad and len(pictures) >= _FOURIER_BATCH

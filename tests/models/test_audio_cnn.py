@@ -1,9 +1,73 @@
+import pytest
 import torch
+from torch import nn
+from torch.nn import functional
 
 from fl_aver.models.audio_cnn import AudioCnnNetwork
+from fl_aver.models.fourier_conv import fourier_conv
+from fl_aver.models.strided_conv import pad_same
 
 
-def test_has_the_papers_parameters():
-    network = AudioCnnNetwork(6)
+def plain_scores(weights, windows):
+    """The paper's table, layer by layer."""
+
+    def conv(name, maps, padding):
+        return torch.conv2d(functional.pad(maps, padding), weights[f"{name}.weight"], weights[f"{name}.bias"], 2).relu()
+
+    maps = (windows[:, None].double() - 128) / 64
+    maps = functional.max_pool2d(functional.pad(conv("conv1", maps, (2, 3, 2, 3)), (0, 1), value=-torch.inf), 2)
+    maps = functional.avg_pool2d(conv("conv2", maps, (3, 3, 2, 3)), 2)
+    maps = functional.avg_pool2d(conv("conv3", maps, (1, 1, 0, 1)), 2)
+    maps = conv("conv4", maps, (1, 1, 0, 1))
+    hidden = functional.linear(maps.flatten(1), weights["dense.weight"], weights["dense.bias"]).relu()
+    return functional.linear(hidden, weights["head.weight"], weights["head.bias"])
+
+
+def error(got, expected):
+    return ((got - expected).norm() / expected.norm()).item()
+
+
+@pytest.fixture
+def network():
+    torch.manual_seed(0)
+    network = AudioCnnNetwork(6).eval()
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias"):
+            nn.init.normal_(parameter, std=0.05)
+    return network
+
+
+def test_has_the_papers_parameters(network):
     assert sum(parameter.numel() for parameter in network.parameters()) == 6_103_046
-    assert network(torch.zeros(2, 128, 170, dtype=torch.uint8)).shape == (2, 6)
+
+
+# In float32 a few values near zero fall on the other side of a ReLU, which moves a gradient more than rounding does.
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-3)])
+@pytest.mark.parametrize("batch", [1, 7])
+def test_scores_and_gradients_are_those_of_a_plain_float64_network(network, batch, dtype, tolerance):
+    windows = torch.randint(256, (batch, 128, 170), dtype=torch.uint8)
+    windows[0, :, 100:] = 0  # Silence makes ties in the max pool.
+    labels = torch.arange(batch) % 6
+    weights = {name: value.double().requires_grad_() for name, value in network.state_dict().items()}
+    expected = plain_scores(weights, windows)
+    functional.cross_entropy(expected, labels).backward()
+
+    scores = network.to(dtype)(windows)
+    network.loss(scores, labels).backward()
+
+    assert error(scores, expected) < tolerance / 100
+    for name, parameter in network.named_parameters():
+        assert error(parameter.grad, weights[name].grad) < tolerance, name
+
+
+@pytest.mark.parametrize(("height", "width", "kernel"), [(8, 9, 7), (9, 8, 7), (11, 12, 5), (6, 7, 3)])
+def test_the_fourier_convolution_equals_the_direct_one_at_any_size(height, width, kernel):
+    torch.manual_seed(0)
+    maps, weight, bias = (torch.randn(s).double() for s in [(2, 3, height, width), (4, 3, kernel, kernel), (4,)])
+    assert error(fourier_conv(maps, weight, bias), torch.conv2d(pad_same(maps, kernel), weight, bias, 2)) < 1e-12
+
+
+def test_an_exported_graph_takes_any_batch_size(network):
+    windows = torch.randint(256, (8, 128, 170), dtype=torch.uint8)
+    program = torch.export.export(network, (windows,), dynamic_shapes=[{0: torch.export.Dim("batch")}])
+    assert error(program.module()(windows[:2]), network(windows)[:2]) < 1e-5
