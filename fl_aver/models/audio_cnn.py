@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from fl_aver.models.fourier_conv import fourier_conv
 from fl_aver.models.network import Network
-from fl_aver.models.strided_conv import direct_conv, pooled_conv
+from fl_aver.models.strided_conv import direct_conv, pooled_conv, small_conv
 
 # Transforming the kernel costs as much as convolving this many windows directly.
 _FOURIER_BATCH = 5
@@ -33,13 +33,14 @@ class AudioCnnNetwork(Network):
         if _is_cpu_batch(pictures):
             maps = pooled_conv(pictures, self.conv1.weight, self.conv1.bias).relu_()
             maps = fourier_conv(maps, self.conv2.weight, self.conv2.bias)
-            maps = maps.contiguous(memory_format=torch.channels_last)
+            conv = small_conv
         else:
             maps = functional.max_pool2d(direct_conv(self.conv1, pictures.unsqueeze(1)), 2, ceil_mode=True).relu()
             maps = direct_conv(self.conv2, maps)
-        maps = functional.avg_pool2d(maps.relu(), 2)
-        maps = functional.avg_pool2d(direct_conv(self.conv3, maps).relu(), 2)
-        maps = direct_conv(self.conv4, maps).relu()
+            conv = direct_conv
+        maps = functional.avg_pool2d(maps.relu().contiguous(memory_format=torch.channels_last), 2)
+        maps = functional.avg_pool2d(conv(self.conv3, maps).relu(), 2)
+        maps = conv(self.conv4, maps).relu()
         return self.dropout(self.dense(maps.flatten(1)).relu())
 
 

@@ -26,6 +26,18 @@ def direct_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     return layer(pad_same(maps, layer.kernel_size[0]))
 
 
+def small_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
+    """For maps of a few positions: one matrix product, without the kernel rows that see only padding."""
+    kernel, (height, width) = layer.kernel_size[0], maps.shape[2:]
+    top, bottom = same_padding(height, kernel)
+    rows = min(kernel, top + height)
+    padded = functional.pad(maps.permute(0, 2, 3, 1), (0, 0, *same_padding(width, kernel), top, bottom - kernel + rows))
+    # Slices, since `unfold` has a slow gradient.
+    taps = [padded[:, i : i + height : 2, j : j + width : 2] for i in range(rows) for j in range(kernel)]
+    weight = layer.weight[:, :, :rows].permute(0, 2, 3, 1).flatten(1)
+    return functional.linear(torch.cat(taps, 3), weight, layer.bias).permute(0, 3, 1, 2)
+
+
 def _patches(padded: Tensor, kernel: int) -> Tensor:
     """From [N, height, width] to [tap, position]."""
     return padded.unfold(1, kernel, 2).unfold(2, kernel, 2).permute(3, 4, 0, 1, 2).reshape(kernel * kernel, -1)
