@@ -1,0 +1,1 @@
+"""A study across real sites: what the coordinator asks, and what a site agrees to do."""

@@ -1,0 +1,108 @@
+"""The SuperLink's mailboxes, adapted to sites that work on one message at a time."""
+
+import threading
+from collections.abc import Mapping
+
+from flwr.app import Error, Message
+from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, ErrorCode, Status
+from flwr.proto.message_pb2 import ObjectTree
+from flwr.server.superlink.linkstate import InMemoryLinkState
+from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.inflatable.inflatable_object import get_object_id
+from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
+from flwr.supercore.run import RunStatus
+from flwr.superlink.federation import NoOpFederationManager
+
+from fl_aver.federation.deployment.wire import HEARTBEAT_SECONDS, POLL_SECONDS
+
+
+class Mailboxes(InMemoryLinkState):
+    """Holds one run, which has no app bundle. A message travels whole, in one request, and not as a tree of objects."""
+
+    def __init__(self) -> None:
+        super().__init__(NoOpFederationManager(), InMemoryObjectStore())
+        self.run_id = self.create_run(None, None, None, {}, NOOP_FEDERATION_ID, None, None, TaskType.SERVER_APP)
+        self.changed = threading.Condition(self.lock)
+        self._closed = False
+
+    def admit(self, sites: Mapping[str, bytes]) -> None:
+        """Makes the registered nodes those of `sites`, which maps names to public keys."""
+        with self.changed:
+            for key, node_id in list(self.node_public_key_to_node_id.items()):
+                if key not in sites.values():
+                    self.delete_node(NOOP_FLWR_AID, node_id)
+                    del self.node_public_key_to_node_id[key]
+            for name, key in sites.items():
+                if key not in self.node_public_key_to_node_id:
+                    self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_SECONDS, name=name)
+
+    def online(self) -> set[int]:
+        return self.get_nodes(self.run_id)
+
+    def post(self, message: Message) -> None:
+        """Leaves a message for a site, if it is connected."""
+        with self.changed:
+            if message.metadata.dst_node_id in self.online() and self.store_message_ins(message):
+                self.object_store.preregister(self.run_id, ObjectTree(object_id=message.metadata.message_id))
+                self.changed.notify_all()
+
+    def reply_to(self, message: Message) -> Message | None:
+        """The site's reply, an error if the site has gone, or None while it is at work."""
+        message_id = message.metadata.message_id
+        with self.changed:
+            if reply_id := self.message_ins_id_to_message_res_id.get(message_id):
+                return self.message_res_store[reply_id]
+            if message_id in self.message_ins_store and message.metadata.dst_node_id in self.online():
+                return None
+        return Message(Error(ErrorCode.NODE_UNAVAILABLE, "It is not connected."), reply_to=message)
+
+    def close(self) -> None:
+        """Releases the polls that are being held open."""
+        with self.changed:
+            self._closed = True
+            self.changed.notify_all()
+
+    def activate_node(self, node_id: int, heartbeat_interval: float) -> bool:
+        # Flower would keep a restarted site out until its old self had timed out.
+        with self.changed:
+            self.changed.notify_all()
+            return self.acknowledge_node_heartbeat(node_id, heartbeat_interval)
+
+    def get_message_ins(self, node_id: int, limit: int | None, *, run_id: int | None = None) -> list[Message]:
+        # A site polls only when it is idle. So what it has not answered was lost, to a restart or a broken link,
+        # and is sent again.
+        def unanswered() -> list[Message]:
+            if self.nodes[node_id].public_key not in self.node_public_key_to_node_id:
+                return []
+            return [
+                message
+                for message_id, message in self.message_ins_store.items()
+                if message.metadata.dst_node_id == node_id and message_id not in self.message_ins_id_to_message_res_id
+            ]
+
+        with self.changed:
+            self.changed.wait_for(lambda: self._closed or unanswered(), POLL_SECONDS)
+            return unanswered()[:limit]
+
+    def store_message_and_object_tree(
+        self, message: Message, object_tree: ObjectTree, session_id: str
+    ) -> tuple[bool, list[str]]:
+        # Flower would also take an instruction here, which would let one site command another.
+        with self.changed:
+            self.delete_sessions_in_run(self.run_id)
+            message.metadata.__dict__["_message_id"] = get_object_id(message.metadata.reply_to_message_id.encode())
+            awaited = message.metadata.reply_to_message_id in self.message_ins_store
+            stored = awaited and self.store_message_res(message) is not None
+            self.changed.notify_all()
+            return stored, []
+
+    def delete_messages(self, message_ins_ids: set[str]) -> None:
+        super().delete_messages(message_ins_ids)
+        for message_id in message_ins_ids:
+            self.object_store.delete(message_id)
+
+    def get_run_status(self, run_ids: set[int]) -> dict[int, RunStatus]:
+        # The run lives exactly as long as this process, so it needs no heartbeat of its own.
+        return {
+            run_id: RunStatus(Status.RUNNING if run_id == self.run_id else Status.PENDING, "", "") for run_id in run_ids
+        }
