@@ -1,18 +1,21 @@
 """Opens a media file safely, and reads its packets to the end or says why it cannot."""
 
-import os
 import stat
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import TypeVar
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 from fl_aver.features.front_end import BrokenMedia
+from fl_aver.features.truncation import TRUNCATED, check_ending, mp3_states_length
+
+Track = TypeVar("Track", av.AudioStream, av.VideoStream)
 
 MAX_PIXELS = 8192 * 6144
 MAX_CHANNELS = 8
@@ -24,10 +27,12 @@ FORMATS = (
     "bmp_pipe,jpeg_pipe,pgm_pipe,png_pipe,ppm_pipe,tiff_pipe,webp_pipe"
 )
 # The formats in which the length is written down. In the others FFmpeg guesses it, or reads it off the last packet.
-STATED_LENGTH = {"aiff", "flac", "flv", "matroska", "mov"}
+STATED_LENGTH = {"aiff", "asf", "au", "flac", "flv", "matroska", "mov", "mxf", "wv"}
+# Elsewhere FFmpeg reads in blocks of its own choosing, and calls an intact file's last block corrupt.
+PACKETS_HAVE_SIZES = {"avi", "flv", "mov"}
+COVER_ART = Disposition.attached_pic
 # Encoder delay and padding make an intact file differ from its stated length.
-LENGTH_TOLERANCE = 0.1
-TRUNCATED = "it is cut short or damaged; copy or download it again"
+LENGTH_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -64,16 +69,22 @@ class Media:
         return _preferred(self.container.streams.audio)
 
     def picture_track(self) -> av.VideoStream | None:
-        tracks = [track for track in self.container.streams.video if not track.disposition & Disposition.attached_pic]
-        return _preferred(tracks)
+        track = _preferred([each for each in self.container.streams.video if not each.disposition & COVER_ART])
+        if track is not None:
+            if not 0 < track.width * track.height <= MAX_PIXELS:
+                raise BrokenMedia(f"its picture is damaged, or is past the limit of {MAX_PIXELS // 10**6} megapixels")
+            # Left to itself, the decoder paints the lost part of a still picture grey.
+            strict = {"err_detect": "explode"} if self.format.endswith("_pipe") else {}
+            track.codec_context.options = {"max_pixels": str(MAX_PIXELS), **strict}
+        return track
 
     def packets(self, track: Stream) -> Iterator[av.Packet]:
         """The packets of one track. A file that ends early fails here, after its last packet."""
-        spans = {stream.index: _Span() for stream in self.container.streams}
+        spans: dict[int, _Span] = defaultdict(_Span)
         for packet in self.container.demux():
             if not packet.size:
                 continue
-            if packet.is_corrupt and self.format not in ("wav", "w64", "mp3", "flac", "aac"):
+            if packet.is_corrupt and self.format in PACKETS_HAVE_SIZES:
                 raise BrokenMedia(TRUNCATED)
             span = spans[packet.stream_index]
             span.add(packet)
@@ -81,9 +92,17 @@ class Media:
                 raise TooLong(self.limit)
             if packet.stream_index == track.index:
                 yield packet
-        reach = max(span.reach for span in spans.values())
+        # Only the longest track has to last as long as the file.
+        reach = max((span.reach for span in spans.values()), default=0)
         if self.stated_seconds is not None and reach < self.stated_seconds:
             raise BrokenMedia(TRUNCATED)
+
+    def seconds(self, track: Stream) -> float:
+        """How long the track lasts, by its packets."""
+        span = _Span()
+        for packet in self.packets(track):
+            span.add(packet)
+        return span.seconds
 
 
 class _Span:
@@ -127,10 +146,17 @@ def opened(path: Path, limit: Limit) -> Iterator[Media]:
             raise TooLong(limit)
         # FFmpeg gets a nameless handle and no protocols, so neither name nor content can lead it anywhere else.
         with path.open("rb", buffering=0) as named, open(named.fileno(), "rb", closefd=False) as file:
-            _check_header(file, status.st_size)
-            options = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
-            with av.open(file, "r", options=options, metadata_errors="replace", buffer_size=1 << 16) as container:
-                stated = _stated_seconds(container)
+            head = file.read(64)
+            _check_head(head)
+            check_ending(file, head, status.st_size)
+            counted = mp3_states_length(file, head)
+            file.seek(0)
+            with av.open(file, "r", options=_options(head), metadata_errors="replace") as container:
+                stated = None
+                if container.duration and (counted or _format(container) in STATED_LENGTH):
+                    stated = container.duration / av.time_base
+                if _format(container) == "mov":
+                    _check_index(container, status.st_size)
                 if stated is not None and stated > limit.seconds + 1:
                     raise TooLong(limit)
                 yield Media(container, limit, stated)
@@ -140,9 +166,7 @@ def opened(path: Path, limit: Limit) -> Iterator[Media]:
         raise BrokenMedia(f"it cannot be read: {error.strerror}") from error
 
 
-def _check_header(file: BinaryIO, size: int) -> None:
-    head = file.read(64)
-    file.seek(0)
+def _check_head(head: bytes) -> None:
     if not head:
         raise BrokenMedia("it is empty")
     if head.startswith(b"version https://git-lfs"):
@@ -153,13 +177,22 @@ def _format(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
-def _stated_seconds(container: InputContainer) -> float | None:
-    if container.duration and _format(container) in STATED_LENGTH:
-        return container.duration / av.time_base
-    return None
+def _options(head: bytes) -> dict[str, str]:
+    options = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+    # Searching a WAV file's samples for hidden DTS costs several times as much as decoding them.
+    return {**options, "max_probe_packets": "1"} if head[8:12] == b"WAVE" else options
 
 
-def _preferred(tracks):  # type: ignore[no-untyped-def]
+def _check_index(container: InputContainer, size: int) -> None:
+    """An MP4 may store one track after the other, so that a cut leaves the first at its full length."""
+    for stream in container.streams:
+        if len(entries := stream.index_entries):
+            last = entries[len(entries) - 1]
+            if last.pos + last.size > size:
+                raise BrokenMedia(TRUNCATED)
+
+
+def _preferred(tracks: Sequence[Track]) -> Track | None:
     """The default track, or else the first, among those that can be decoded."""
     usable = [track for track in tracks if track.codec_context is not None]
     if tracks and not usable:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fl_aver.features.container import MAX_CHANNELS, SAMPLE_RATES, Media, TooLong
 from fl_aver.features.front_end import BrokenMedia
-from fl_aver.features.signals import mono, resampled
+from fl_aver.features.signals import mono, resampled, slot_of, spaced
 
 # A longer jump in a sound track's timestamps is a dropout; a shorter one is rounding or jitter.
 DROPOUT = 0.2
@@ -32,7 +32,7 @@ def sound_chunks(media: Media) -> Iterator[Chunk]:
         return
     start, clock = media.start, 0.0
     for packet in chain(media.packets(track), [None]):
-        for frame in track.decode(packet):
+        for frame in _sound_frames(track, packet, media.format):
             channels, rate = frame.layout.nb_channels, frame.sample_rate
             if channels > MAX_CHANNELS or rate not in SAMPLE_RATES:
                 raise BrokenMedia(
@@ -46,6 +46,16 @@ def sound_chunks(media: Media) -> Iterator[Chunk]:
             clock += frame.samples / rate
             if clock > media.limit.seconds + 1:
                 raise TooLong(media.limit)
+
+
+def _sound_frames(track: av.AudioStream, packet: av.Packet | None, format: str) -> list[av.AudioFrame]:
+    try:
+        return track.decode(packet)
+    except av.InvalidDataError:
+        # Tags at the end of an MP3, or between two that were joined, reach the decoder as packets.
+        if format == "mp3" and packet and any(tag in bytes(packet) for tag in (b"TAG", b"ID3", b"LYRICS")):
+            return []
+        raise
 
 
 def joined(chunks: Iterable[Chunk]) -> tuple[np.ndarray, int]:
@@ -67,14 +77,30 @@ def _floats(samples: np.ndarray) -> np.ndarray:
     return floats - 1 if samples.dtype.kind == "u" else floats
 
 
-def timed_frames(media: Media) -> Iterator[tuple[float, av.VideoFrame]]:
+def chosen_frames(media: Media, every: float) -> Iterator[tuple[float, av.VideoFrame]]:
+    return spaced(_timed_frames(media, every), every)
+
+
+def _timed_frames(media: Media, every: float) -> Iterator[tuple[float, av.VideoFrame]]:
+    """The decoded frames, less some that `spaced` would not choose and that no other frame refers to."""
     track = media.picture_track()
     if track is None:
         return
     start, tick = media.start, float(track.time_base or 0)
     step = 1 / float(track.guessed_rate or 25)
-    time = -step
+    can_skip = track.codec_context.name == "h264" and media.format in ("flv", "matroska", "mov")
+    earliest: dict[int, float] = {}
+    origin, time = None, -step
     for packet in chain(media.packets(track), [None]):
+        if can_skip and packet and packet.pts is not None and origin is not None:
+            due = packet.pts * tick - start - origin
+            slot = slot_of(due, every)
+            earliest[slot] = min(due, earliest.get(slot, due))
+            earliest.pop(slot - 64, None)
+            track.codec_context.skip_frame = "NONREF" if earliest[slot] < due else "DEFAULT"
         for frame in track.decode(packet):
-            time = time + step if frame.pts is None else frame.pts * tick - start
+            # AVI stores no time of showing, and the one that FFmpeg makes up is out of order around B-frames.
+            stamp = frame.dts if media.format == "avi" else frame.pts
+            time = time + step if stamp is None else stamp * tick - start
+            origin = time if origin is None else origin
             yield time, frame

@@ -1,20 +1,27 @@
 """The recordings that front ends read: a take in files, samples in memory, and the stretches of a long file."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise, zip_longest
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from fl_aver.corpus.utterance import Utterance
-from fl_aver.features.container import TAKE, opened
-from fl_aver.features.decoding import joined, sound_chunks, timed_frames
+from fl_aver.errors import UserError
+from fl_aver.features.container import RECORDING, TAKE, Media, TooLong, opened
+from fl_aver.features.decoding import Chunk, chosen_frames, joined, sound_chunks
 from fl_aver.features.front_end import NoSignal
-from fl_aver.features.signals import audible, mono, resampled, spaced, upright_rgb
+from fl_aver.features.signals import Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
 
-Picture = av.VideoFrame | np.ndarray
+T = TypeVar("T")
+
+# The decoded pictures that one stretch may hold. Past this, it keeps fewer a second.
+STRETCH_BYTES = 100e6
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class FileRecording:
     def _pictures(self, every: float) -> Iterator[tuple[float, Picture]]:
         for path in self.video:
             with opened(path, TAKE) as media:
-                yield from spaced(timed_frames(media), every)
+                yield from chosen_frames(media, every)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +79,84 @@ class BufferedRecording:
         return _spoken(self.transcript)
 
 
+def duration(path: Path) -> float:
+    """The seconds that a file lasts, by its header or else by its packets. A still picture lasts none."""
+    with opened(path, RECORDING) as media:
+        if media.stated_seconds is not None:
+            return media.stated_seconds
+        track = media.sound_track() or media.picture_track()
+        return 0.0 if track is None or media.format.endswith("_pipe") else media.seconds(track)
+
+
+def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, BufferedRecording]]:
+    """Walks a file once, and yields each stretch with its start and end.
+
+    A remainder of less than half a stretch joins the one before it. A file that is cut short may raise
+    `BrokenMedia` only after its last stretch, so treat the stretches as provisional until the walk has ended.
+    """
+    if not 0.1 <= seconds <= TAKE.seconds:
+        raise UserError(f"A stretch must last from 0.1 to {TAKE.seconds} seconds, not {seconds}.")
+    with opened(path, RECORDING) as heard, opened(path, RECORDING) as seen:
+        sounds = _grouped(_split(sound_chunks(heard), seconds), seconds)
+        frames = chosen_frames(seen, _affordable_step(seen, seconds))
+        sights = _grouped(((slot_of(time, seconds), (time, frame)) for time, frame in frames), seconds)
+        parts = zip_longest(sounds, sights, fillvalue=[])
+        start, (chunks, pictures) = 0.0, next(parts, ([], []))
+        for index, ((next_chunks, next_pictures), following) in enumerate(pairwise(chain(parts, [None])), 1):
+            edge = index * seconds
+            if following is not None or _end(next_chunks, next_pictures) >= edge + seconds / 2:
+                yield start, edge, _buffered(chunks, pictures)
+                start, chunks, pictures = edge, [], []
+            chunks, pictures = chunks + next_chunks, pictures + next_pictures
+        yield start, _end(chunks, pictures), _buffered(chunks, pictures)
+
+
+def _split(chunks: Iterator[Chunk], seconds: float) -> Iterator[tuple[int, Chunk]]:
+    """Cuts the chunks at the edges of the stretches, and gives each piece its stretch's number."""
+    for time, rate, samples in chunks:
+        while samples.shape[1]:
+            index = math.floor((time + 0.75 / rate) / seconds)
+            room = max(1, round(((index + 1) * seconds - time) * rate))
+            yield index, Chunk(time, rate, samples[:, :room])
+            time, samples = time + room / rate, samples[:, room:]
+
+
+def _grouped(numbered: Iterator[tuple[int, T]], seconds: float) -> Iterator[list[T]]:
+    """One list for each stretch from the first on, empty where the track has a gap."""
+    current, items = 0, []
+    for index, item in numbered:
+        if index * seconds > RECORDING.seconds:
+            raise TooLong(RECORDING)
+        while current < index:
+            yield items
+            current, items = current + 1, []
+        items.append(item)
+    yield items
+
+
+def _affordable_step(media: Media, seconds: float) -> float:
+    """The time between kept frames. It divides 0.32 s where it can, so thinning leaves the usual choice as it is."""
+    track = media.picture_track()
+    frame_bytes = 1.5 * track.width * track.height if track else 0
+    step = 0.08
+    while step < seconds and frame_bytes * seconds / step > STRETCH_BYTES:
+        step *= 2
+    return step
+
+
+def _end(chunks: list[Chunk], pictures: list[tuple[float, av.VideoFrame]]) -> float:
+    shown = [time + float((frame.duration or 0) * (frame.time_base or 0)) for time, frame in pictures[-1:]]
+    return max([0.0, *shown, *(chunk.end for chunk in chunks[-1:])])
+
+
+def _buffered(chunks: list[Chunk], pictures: list[tuple[float, av.VideoFrame]]) -> BufferedRecording:
+    return BufferedRecording(*joined(chunks), pictures)
+
+
 def _shown(pictures: Iterator[tuple[float, Picture]], size: tuple[int, int] | None) -> Iterator[np.ndarray]:
-    picture = None
+    picture, converter = None, VideoReformatter()
     for _, picture in pictures:
-        yield upright_rgb(picture, size)
+        yield upright_rgb(picture, size, converter)
     if picture is None:
         raise NoSignal("no picture")
 

@@ -6,10 +6,13 @@ from typing import TypeVar
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
+from av.video.reformatter import VideoReformatter
 
 from fl_aver.features.front_end import BrokenMedia, NoSignal
 
 T = TypeVar("T")
+Picture = av.VideoFrame | np.ndarray
 
 # Recorders dither their silence by one 16-bit step each way.
 SILENT_SWING = 2.5 / 32768
@@ -54,30 +57,35 @@ def audible(samples: np.ndarray) -> np.ndarray:
     return samples
 
 
+def slot_of(elapsed: float, every: float) -> int:
+    return math.floor((elapsed + CLOCK_TOLERANCE) / every)
+
+
 def spaced(timed: Iterable[tuple[float, T]], every: float) -> Iterator[tuple[float, T]]:
     """The first item at or after each multiple of `every` seconds from the first item. None comes twice."""
     origin, last = None, -1
     for time, item in timed:
         origin = time if origin is None else origin
-        slot = math.floor((time - origin + CLOCK_TOLERANCE) / every)
+        slot = slot_of(time - origin, every)
         if slot > last:
             last = slot
             yield time, item
 
 
-def upright_rgb(picture: av.VideoFrame | np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
+def upright_rgb(picture: Picture, size: tuple[int, int] | None, converter: VideoReformatter) -> np.ndarray:
     """The picture as a player shows it, resized to (width, height) if that is given."""
     if isinstance(picture, np.ndarray):
         picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
     sideways, row_step, column_step = _orientation(picture)
     width, height = (size[::-1] if sideways else size) if size else (None, None)
-    rgb = picture.reformat(width, height, "rgb24", threads=1).to_ndarray()
+    rgb = converter.reformat(picture, width, height, "rgb24", threads=1).to_ndarray()
     return np.ascontiguousarray((rgb.swapaxes(0, 1) if sideways else rgb)[::row_step, ::column_step])
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
     """Whether to swap the axes, and then the direction of the rows and of the columns."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
+    # `frame.side_data` makes a reference cycle, which keeps every frame in memory until the next collection.
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
     if matrix is None:
         return False, 1, 1
     # A stored point (x, y) is shown at (a x + c y, b x + d y).

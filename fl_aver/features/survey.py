@@ -1,0 +1,139 @@
+"""Decodes a whole corpus, to show what is in it and what is broken before any training."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance
+from fl_aver.features.front_end import BrokenMedia, NoSignal
+from fl_aver.features.media import FileRecording, duration
+from fl_aver.progress import track
+
+RATE = 16_000
+MAX_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Checked:
+    utterance: Utterance
+    # Those that hold a signal, whatever the listing promised.
+    modalities: tuple[Modality, ...]
+    # None for text and for still pictures.
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    checked: tuple[Checked, ...]
+    skipped: tuple[Skipped, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        speakers: dict[str, list[str]] = defaultdict(list)
+        for each in self.checked:
+            speakers[each.utterance.speaker].append(each.utterance.emotion)
+        seconds = [each.seconds for each in self.checked if each.seconds]
+        summaries: dict[str, Callable[[list[float]], float]] = {"total": sum, "min": min, "median": median, "max": max}
+        return {
+            "utterances": len(self.checked),
+            "speakers": len(speakers),
+            "emotions": _counts(each.utterance.emotion for each in self.checked),
+            "modalities": {name: sum(name in each.modalities for each in self.checked) for name in MODALITIES},
+            "durations": {name: round(of(seconds), 3) for name, of in summaries.items()} if seconds else None,
+            "per_speaker": {speaker: _counts(speakers[speaker]) for speaker in sorted(speakers)},
+            "skipped": [asdict(skipped) for skipped in self.skipped],
+        }
+
+    def show(self, title: str) -> None:
+        facts = self.as_json()
+        console = Console(markup=False, highlight=False, emoji=False)
+        console.print(_printable(title), style="bold")
+        console.print(f"Utterances: {facts['utterances']:,}. Speakers: {facts['speakers']:,}.", end=" ")
+        console.print(f"Skipped: {len(self.skipped):,}.")
+        console.print(" ".join(f"With {name}: {count:,}." for name, count in facts["modalities"].items()))
+        if facts["durations"]:
+            console.print(
+                "Seconds: {min:.1f} to {max:.1f}, median {median:.1f}, {total:,.0f} in all.".format_map(
+                    facts["durations"]
+                )
+            )
+
+        held = facts["per_speaker"]
+        emotions = [(name, n, sum(name in own for own in held.values())) for name, n in facts["emotions"].items()]
+        _print_table(console, ("Emotion", "Utterances", "Speakers"), emotions)
+        speakers = [
+            (name, sum(own.values()), ", ".join(emotion for emotion in facts["emotions"] if emotion not in own))
+            for name, own in held.items()
+        ]
+        _print_table(console, ("Speaker", "Utterances", "Lacks"), speakers)
+        _print_table(console, ("Skipped", "Reason"), [(skipped.path, skipped.reason) for skipped in self.skipped])
+
+
+def survey(listing: Listing) -> Survey:
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
+    try:
+        outcomes = list(track(pool.map(_check, listing.utterances), "Decoding", len(listing.utterances)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return Survey(
+        tuple(outcome for outcome in outcomes if isinstance(outcome, Checked)),
+        (*listing.skipped, *(outcome for outcome in outcomes if isinstance(outcome, Skipped))),
+    )
+
+
+def _check(utterance: Utterance) -> Checked | Skipped:
+    found: dict[Modality, float] = {}
+    absent = []
+    files: list[tuple[Modality, Path]] = [("audio", utterance.audio)] if utterance.audio else []
+    files += [("video", path) for path in utterance.video]
+    for modality, path in files:
+        try:
+            found[modality] = _decoded_seconds(modality, path)
+        except NoSignal as reason:
+            absent.append(str(reason))
+        except BrokenMedia as reason:
+            return Skipped(str(path), str(reason))
+    if (utterance.text or "").strip():
+        found["text"] = 0
+    if not found:
+        return Skipped(str(files[0][1]) if files else utterance.id, f"it holds {' and '.join(absent) or 'nothing'}")
+    return Checked(utterance, tuple(found), found.get("audio") or found.get("video") or None)
+
+
+def _decoded_seconds(modality: Modality, path: Path) -> float:
+    recording = FileRecording(path, (path,))
+    if modality == "audio":
+        return len(recording.sound(RATE)) / RATE
+    for _ in recording.frames(1.0, (16, 16)):
+        pass
+    return duration(path)
+
+
+def _counts(names: Iterable[str]) -> dict[str, int]:
+    return dict(sorted(Counter(names).items()))
+
+
+def _print_table(console: Console, headings: tuple[str, ...], rows: list[Any]) -> None:
+    if not rows:
+        return
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading, cell in zip(headings, rows[0], strict=True):
+        table.add_column(heading, justify="right" if isinstance(cell, int) else "left", overflow="fold")
+    for row in rows[:MAX_ROWS]:
+        table.add_row(*(_printable(str(cell)) for cell in row))
+    console.print(table)
+    if len(rows) > MAX_ROWS:
+        console.print(f"And {len(rows) - MAX_ROWS:,} more. --json lists them all.")
+
+
+def _printable(text: str) -> str:
+    """Spells out control characters, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
