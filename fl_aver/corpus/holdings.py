@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fl_aver.corpus.composed import Composed
+from fl_aver.corpus.composition import compose, separate
 from fl_aver.corpus.names import natural
 from fl_aver.corpus.partitions import Partition
 from fl_aver.corpus.reader import Corpus
@@ -17,6 +19,9 @@ def make_folds(
 ) -> list[dict[str, Holding]]:
     """For each fold, each client's holding. A small client may have nothing to validate or to test on."""
     ordered = sorted(utterances, key=lambda utterance: utterance.id)
+    if isinstance(corpus, Composed):
+        leads, others = separate(ordered)
+        return compose(_divide(leads, split, partition, clients, seed), others, split, seed)
     return _divide(ordered, split, partition, clients, seed)
 
 

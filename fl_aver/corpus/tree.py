@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ VIDEO = frozenset(
 PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".pgm"})
 RECORDINGS = AUDIO | VIDEO
 
+_LOSSLESS = frozenset({".wav", ".flac"})
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "system volume information"})
 _LFS_STUB = b"version https://git-lfs"
 _LARGEST_LFS_STUB = 1024
@@ -35,6 +36,13 @@ def tracks(path: Path) -> dict[str, Any]:
     if suffix(path) in PICTURES:
         return {"video": (path,)}
     return {"audio": path} if suffix(path) in AUDIO else {"audio": path, "video": (path,)}
+
+
+def take_of(paths: Sequence[Path]) -> dict[str, Any]:
+    """The same for several files of one take: the best sound, and the first picture."""
+    sounds = sorted(paths, key=lambda path: (suffix(path) not in _LOSSLESS, suffix(path) not in AUDIO))
+    clips = [path for path in paths if suffix(path) in VIDEO]
+    return {"audio": sounds[0] if sounds else None, "video": tuple(clips[:1])}
 
 
 def defect(path: Path) -> str | None:
@@ -64,7 +72,7 @@ class Tree:
     files: list[Path] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
-    def skip(self, path: Path, reason: str) -> None:
+    def skip(self, path: Path | str, reason: str) -> None:
         self.skipped.append(Skipped(str(path), reason))
 
     def having(self, suffixes: Collection[str]) -> Iterator[Path]:

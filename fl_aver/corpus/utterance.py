@@ -13,6 +13,16 @@ Subset = Literal["train", "validation", "test"]
 
 MODALITIES: tuple[Modality, ...] = ("audio", "video", "text")
 SUBSETS: tuple[Subset, ...] = ("train", "validation", "test")
+# What corpora call their subsets.
+SUBSET_NAMES: dict[str, Subset] = {
+    "train": "train",
+    "training": "train",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+    "dev": "validation",
+    "test": "test",
+}
 
 
 @dataclass(frozen=True, kw_only=True)

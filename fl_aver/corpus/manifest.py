@@ -1,0 +1,100 @@
+"""Users' own recordings or texts, listed in a table."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import ClassVar
+
+from fl_aver.corpus.names import folded, tidy
+from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.table import Row, read_table
+from fl_aver.corpus.tree import suffix, tracks
+from fl_aver.corpus.utterance import NO_SPEAKER, SUBSET_NAMES, Skipped, Utterance, grouped
+from fl_aver.errors import UserError
+from fl_aver.hashing import digest
+from fl_aver.settings import settings
+
+_LAYOUTS = (("path", "speaker", "emotion"), ("text", "emotion"))
+
+Entries = Callable[[Path], dict[str, list[Path]]]
+
+
+@settings
+class Manifest(Corpus):
+    title: ClassVar[str] = "Manifest"
+    how_to_get: ClassVar[str] = "It is a CSV or xlsx table with the columns path, speaker and emotion."
+
+    def read(self) -> Iterator[Utterance | Skipped]:
+        table = _table_at(self.located())
+        rows = read_table(table, *_LAYOUTS)
+        columns = {column for row in rows for column in row.cells}
+        if "path" in columns and "speaker" not in columns:
+            raise UserError(f"'{table}' lists recordings, but has no column 'speaker'. Add one.")
+        needed = ("speaker", "emotion") if "speaker" in columns else ("emotion",)
+        entries = cache(_entries)
+        for row in rows:
+            if problem := row.problem(needed):
+                yield Skipped(row.place, problem)
+            elif row["subset"] and folded(row["subset"]) not in SUBSET_NAMES:
+                yield Skipped(row.place, f"the subset '{row['subset']}' is not train, validation or test")
+            else:
+                yield _utterance(row, table.parent, entries)
+
+
+def _table_at(root: Path) -> Path:
+    if not root.is_dir():
+        return root
+    tables = [
+        path
+        for path in sorted(root.iterdir())
+        if suffix(path) in (".csv", ".tsv", ".xlsx") and not path.name.startswith((".", "~$"))
+    ]
+    if len(tables) != 1:
+        raise UserError(f"dataset.root '{root}' is a folder with {len(tables)} tables. Give the path of the table.")
+    return tables[0]
+
+
+def _utterance(row: Row, base: Path, entries: Entries) -> Utterance | Skipped:
+    speaker = row["speaker"] or NO_SPEAKER
+    if row["path"]:
+        path = _find(base, row["path"], entries)
+        if path is None:
+            return Skipped(row["path"], "no such file; a path counts from the table's folder")
+        name, media = tidy((path.relative_to(base) if path.is_relative_to(base) else path).as_posix()), tracks(path)
+    elif row["text"]:
+        name, media = f"text/{digest(row['text'], folded(speaker), folded(row['emotion']))[:12]}", {}
+    else:
+        return Skipped(row.place, "has no path and no text")
+    return Utterance(
+        id=name,
+        speaker=speaker,
+        emotion=row["emotion"],
+        text=row["text"].replace("\r\n", "\n") or None,
+        client=row["client"] or None,
+        subset=SUBSET_NAMES.get(folded(row["subset"])),
+        **media,
+    )
+
+
+def _find(base: Path, written: str, entries: Entries) -> Path | None:
+    """Finds a file as Windows and macOS would: by either slash, in any letter case, however accents are encoded."""
+    wanted = base / os.path.expanduser(written.strip('"').replace("\\", "/"))  # noqa: PTH111  (leaves '~take.wav' alone)
+    if os.path.lexists(wanted):
+        return wanted
+    path = Path(wanted.anchor)
+    for part in wanted.parts[1:]:
+        if os.path.lexists(path / part):
+            path /= part
+        elif len(matches := entries(path).get(folded(part), [])) == 1:
+            path = matches[0]
+        else:
+            return None
+    return path
+
+
+def _entries(folder: Path) -> dict[str, list[Path]]:
+    with suppress(OSError):
+        return grouped(folder.iterdir(), lambda path: folded(path.name))
+    return {}

@@ -1,0 +1,62 @@
+"""MELD: lines from a television series, as three tables and, if they were downloaded, three folders of clips."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.table import read_table
+from fl_aver.corpus.tree import RECORDINGS, Tree, scan, take_of
+from fl_aver.corpus.utterance import SUBSET_NAMES, Skipped, Utterance, grouped
+from fl_aver.settings import settings
+
+_COLUMNS = ("utterance", "speaker", "emotion", "dialogue_id", "utterance_id")
+_PARTS = ("train", "dev", "test")
+# The released tables have Windows punctuation in the guise of control characters.
+_PUNCTUATION = str.maketrans("\x85\x91\x92\x93\x94\x96\x97", ".''\"\"--")
+
+
+@settings
+class Meld(Corpus):
+    title: ClassVar[str] = "MELD"
+    licence: ClassVar[str] = "GPL-3.0; Poria et al. 2019"
+    caveats: ClassVar[tuple[str, ...]] = (
+        "Lines are classified without their dialogue. Nearly half are neutral, and a clip may show several faces.",
+    )
+    how_to_get: ClassVar[str] = (
+        "Get train_sent_emo.csv, dev_sent_emo.csv and test_sent_emo.csv, and if you like the clips, "
+        "from https://github.com/declare-lab/MELD."
+    )
+
+    clips: bool = True
+
+    def read(self) -> Iterator[Utterance | Skipped]:
+        tree = scan(self.located())
+        clips = grouped(tree.having(RECORDINGS), lambda path: _clip_id(tree, path)) if self.clips else {}
+        for part in _PARTS:
+            if not (table := tree.named(f"{part}_sent_emo.csv")):
+                continue
+            for row in read_table(table, _COLUMNS):
+                if problem := row.problem([column for column in _COLUMNS if column != "utterance"]):
+                    tree.skip(row.place, problem)
+                    continue
+                name = f"{part}/dia{row['dialogue_id']}_utt{row['utterance_id']}"
+                if clips and name not in clips:
+                    tree.skip(f"{name}.mp4", "no such clip; the line's text is used alone")
+                yield Utterance(
+                    id=name,
+                    speaker=row["speaker"],
+                    emotion="happiness" if row["emotion"].lower() == "joy" else row["emotion"],
+                    text=row["utterance"].translate(_PUNCTUATION),
+                    subset=SUBSET_NAMES[part],
+                    **take_of(clips.get(name, [])),
+                )
+        yield from tree.skipped
+
+
+def _clip_id(tree: Tree, path: Path) -> str | None:
+    """Each part numbers its dialogues from 0, so the part comes from a folder, as in output_repeated_splits_test."""
+    words = re.findall("[a-z]+", str(path.parent.relative_to(tree.root)).lower())
+    part = next((word for word in reversed(words) if word in _PARTS), None)
+    return part and f"{part}/{path.stem.lower()}"
