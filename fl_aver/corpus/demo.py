@@ -48,7 +48,7 @@ class Demo(Corpus):
     def folder(self) -> Path:
         if self.root is None:
             raise UserError("The demo corpus needs a folder to be written to. Set dataset.root.")
-        return self.root / f"synthetic-v{GENERATOR_VERSION}-{self.speaker_count}x{self.takes}"
+        return self.root.expanduser().absolute() / f"synthetic-v{GENERATOR_VERSION}-{self.speaker_count}x{self.takes}"
 
     def read(self) -> Iterator[Utterance]:
         utterances = []

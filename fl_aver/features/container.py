@@ -1,6 +1,5 @@
 """Opens a media file safely, and reads its packets to the end or says why it cannot."""
 
-import stat
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,8 +11,9 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
+from fl_aver.corpus.tree import defect, unreadable
 from fl_aver.features.front_end import BrokenMedia
-from fl_aver.features.truncation import TRUNCATED, check_ending, mp3_states_length
+from fl_aver.features.truncation import TRUNCATED, check_ending
 
 Track = TypeVar("Track", av.AudioStream, av.VideoStream)
 
@@ -27,12 +27,13 @@ FORMATS = (
     "bmp_pipe,jpeg_pipe,pgm_pipe,png_pipe,ppm_pipe,tiff_pipe,webp_pipe"
 )
 # The formats in which the length is written down. In the others FFmpeg guesses it, or reads it off the last packet.
-STATED_LENGTH = {"aiff", "asf", "au", "flac", "flv", "matroska", "mov", "mxf", "wv"}
+STATED_LENGTH = {"aiff", "asf", "au", "caf", "flac", "flv", "matroska", "mov", "mxf", "wv"}
 # Elsewhere FFmpeg reads in blocks of its own choosing, and calls an intact file's last block corrupt.
 PACKETS_HAVE_SIZES = {"avi", "flv", "mov"}
 COVER_ART = Disposition.attached_pic
 # Encoder delay and padding make an intact file differ from its stated length.
 LENGTH_TOLERANCE = 0.05
+UNREADABLE = "it is damaged, or not a sound, video or picture format that can be read"
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,11 @@ class Media:
                 raise TooLong(self.limit)
             if packet.stream_index == track.index:
                 yield packet
-        # Only the longest track has to last as long as the file.
+        if track.frames and track.index not in spans:
+            raise BrokenMedia("its media is missing, or is kept in another file; export it as a self-contained file")
+        # Only the longest track has to last as long as the file. An MP4's edit list may rightly run on past them all.
         reach = max((span.reach for span in spans.values()), default=0)
-        if self.stated_seconds is not None and reach < self.stated_seconds:
+        if self.stated_seconds is not None and reach < self.stated_seconds and self.format != "mov":
             raise BrokenMedia(TRUNCATED)
 
     def seconds(self, track: Stream) -> float:
@@ -138,39 +141,29 @@ class _Span:
 @contextmanager
 def opened(path: Path, limit: Limit) -> Iterator[Media]:
     """Whatever goes wrong with the file inside the block comes out as `BrokenMedia`."""
+    if reason := defect(path):
+        raise BrokenMedia(reason)
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise BrokenMedia("it is not a regular file")
-        if status.st_size > limit.gigabytes * 1e9:
+        size = path.stat().st_size
+        if size > limit.gigabytes * 1e9:
             raise TooLong(limit)
         # FFmpeg gets a nameless handle and no protocols, so neither name nor content can lead it anywhere else.
         with path.open("rb", buffering=0) as named, open(named.fileno(), "rb", closefd=False) as file:
             head = file.read(64)
-            _check_head(head)
-            check_ending(file, head, status.st_size)
-            counted = mp3_states_length(file, head)
+            check_ending(file, head, size)
             file.seek(0)
             with av.open(file, "r", options=_options(head), metadata_errors="replace") as container:
-                stated = None
-                if container.duration and (counted or _format(container) in STATED_LENGTH):
-                    stated = container.duration / av.time_base
-                if _format(container) == "mov":
-                    _check_index(container, status.st_size)
+                if not container.streams:
+                    raise BrokenMedia(UNREADABLE)
+                known = container.duration and _format(container) in STATED_LENGTH
+                stated = (container.duration or 0) / av.time_base if known else None
                 if stated is not None and stated > limit.seconds + 1:
                     raise TooLong(limit)
                 yield Media(container, limit, stated)
     except av.FFmpegError as error:
-        raise BrokenMedia("it is damaged, or not a sound, video or picture format that can be read") from error
+        raise BrokenMedia(UNREADABLE) from error
     except OSError as error:
-        raise BrokenMedia(f"it cannot be read: {error.strerror}") from error
-
-
-def _check_head(head: bytes) -> None:
-    if not head:
-        raise BrokenMedia("it is empty")
-    if head.startswith(b"version https://git-lfs"):
-        raise BrokenMedia("it is a Git LFS pointer, not the media; run `git lfs pull` in that repository")
+        raise BrokenMedia(unreadable(error)) from error
 
 
 def _format(container: InputContainer) -> str:
@@ -181,15 +174,6 @@ def _options(head: bytes) -> dict[str, str]:
     options = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
     # Searching a WAV file's samples for hidden DTS costs several times as much as decoding them.
     return {**options, "max_probe_packets": "1"} if head[8:12] == b"WAVE" else options
-
-
-def _check_index(container: InputContainer, size: int) -> None:
-    """An MP4 may store one track after the other, so that a cut leaves the first at its full length."""
-    for stream in container.streams:
-        if len(entries := stream.index_entries):
-            last = entries[len(entries) - 1]
-            if last.pos + last.size > size:
-                raise BrokenMedia(TRUNCATED)
 
 
 def _preferred(tracks: Sequence[Track]) -> Track | None:

@@ -19,6 +19,7 @@ from fl_aver.features.front_end import NoSignal
 from fl_aver.features.signals import Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
 
 T = TypeVar("T")
+Frames = list[tuple[float, av.VideoFrame]]
 
 # The decoded pictures that one stretch may hold. Past this, it keeps fewer a second.
 STRETCH_BYTES = 100e6
@@ -100,11 +101,12 @@ def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, Buffer
         sounds = _grouped(_split(sound_chunks(heard), seconds), seconds)
         frames = chosen_frames(seen, _affordable_step(seen, seconds))
         sights = _grouped(((slot_of(time, seconds), (time, frame)) for time, frame in frames), seconds)
-        parts = zip_longest(sounds, sights, fillvalue=[])
-        start, (chunks, pictures) = 0.0, next(parts, ([], []))
-        for index, ((next_chunks, next_pictures), following) in enumerate(pairwise(chain(parts, [None])), 1):
+        parts: Iterator[tuple[list[Chunk], Frames]] = zip_longest(sounds, sights, fillvalue=[])
+        after_last: tuple[list[Chunk], Frames] = ([], [])
+        start, (chunks, pictures) = 0.0, next(parts)
+        for index, ((next_chunks, next_pictures), following) in enumerate(pairwise(chain(parts, [after_last])), 1):
             edge = index * seconds
-            if following is not None or _end(next_chunks, next_pictures) >= edge + seconds / 2:
+            if following is not after_last or _end(next_chunks, next_pictures) >= edge + seconds / 2:
                 yield start, edge, _buffered(chunks, pictures)
                 start, chunks, pictures = edge, [], []
             chunks, pictures = chunks + next_chunks, pictures + next_pictures
@@ -123,7 +125,8 @@ def _split(chunks: Iterator[Chunk], seconds: float) -> Iterator[tuple[int, Chunk
 
 def _grouped(numbered: Iterator[tuple[int, T]], seconds: float) -> Iterator[list[T]]:
     """One list for each stretch from the first on, empty where the track has a gap."""
-    current, items = 0, []
+    current = 0
+    items: list[T] = []
     for index, item in numbered:
         if index * seconds > RECORDING.seconds:
             raise TooLong(RECORDING)
@@ -144,12 +147,12 @@ def _affordable_step(media: Media, seconds: float) -> float:
     return step
 
 
-def _end(chunks: list[Chunk], pictures: list[tuple[float, av.VideoFrame]]) -> float:
+def _end(chunks: list[Chunk], pictures: Frames) -> float:
     shown = [time + float((frame.duration or 0) * (frame.time_base or 0)) for time, frame in pictures[-1:]]
     return max([0.0, *shown, *(chunk.end for chunk in chunks[-1:])])
 
 
-def _buffered(chunks: list[Chunk], pictures: list[tuple[float, av.VideoFrame]]) -> BufferedRecording:
+def _buffered(chunks: list[Chunk], pictures: Frames) -> BufferedRecording:
     return BufferedRecording(*joined(chunks), pictures)
 
 

@@ -85,7 +85,7 @@ def upright_rgb(picture: Picture, size: tuple[int, int] | None, converter: Video
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
     """Whether to swap the axes, and then the direction of the rows and of the columns."""
     # `frame.side_data` makes a reference cycle, which keeps every frame in memory until the next collection.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return False, 1, 1
     # A stored point (x, y) is shown at (a x + c y, b x + d y).

@@ -1,6 +1,5 @@
 """Decodes a whole corpus, to show what is in it and what is broken before any training."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from rich.table import Table
 from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance
 from fl_aver.features.front_end import BrokenMedia, NoSignal
 from fl_aver.features.media import FileRecording, duration
+from fl_aver.processor import cores
 from fl_aver.progress import track
 
 RATE = 16_000
@@ -78,7 +78,7 @@ class Survey:
 
 
 def survey(listing: Listing) -> Survey:
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
+    pool = ThreadPoolExecutor(min(cores(), 16))
     try:
         outcomes = list(track(pool.map(_check, listing.utterances), "Decoding", len(listing.utterances)))
     finally:
