@@ -25,20 +25,20 @@ def _leaves(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield prefix + key, value
 
 
+def _kinds(*columns: list[Any]) -> int:
+    return len(set(map(repr, zip(*columns, strict=True))))
+
+
 def varied_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
-    """Each setting that differs, with its value in each run. Those that only follow from a group's choice are left out."""
+    """Each setting that differs, with its value in each run, less those that only follow from a group's choice."""
     configs = [dict(_leaves(run.config)) for run in runs]
     keys = dict.fromkeys(key for config in configs for key in config)
     columns = {key: [config.get(key) for config in configs] for key in keys}
-    varied = {key: values for key, values in columns.items() if len(set(map(repr, values))) > 1}
+    varied = {key: values for key, values in columns.items() if _kinds(values) > 1}
 
     def follows(key: str) -> bool:
         group = key.partition(".")[0]
-        if group == key or group not in varied:
-            return False
-        return len(set(zip(map(repr, varied[group]), map(repr, varied[key]), strict=True))) == len(
-            set(map(repr, varied[group]))
-        )
+        return group != key and group in varied and _kinds(varied[group], varied[key]) == _kinds(varied[group])
 
     return {key: values for key, values in varied.items() if not follows(key)}
 

@@ -13,7 +13,7 @@ from fl_aver.results.comparison import choice, compare, varied_settings
 from fl_aver.results.run import Run
 from fl_aver.results.wording import ARM_TITLES, MISSING, interval, percent, points
 
-_MOST_CLIENTS = 8
+_MOST_CLIENTS, _MOST_SETTINGS = 8, 4
 
 
 def _text(words: object, style: str = "") -> Text:
@@ -82,11 +82,17 @@ def print_comparison(runs: Sequence[Run]) -> None:
         console.print(_text(line, "bold"))
     keys = list(varied_settings(runs))
     best, sentence = choice(runs)
-    headers = [key.replace(".", "\n.") for key in keys]
-    table = _table(["Run", *headers], ["Valid.\nUAR", "Test\nUAR", "Gain", "95% interval", "Time\n(s)"])
+    console.print(_text(f"Fused scores in %. Varied: {', '.join(keys) or 'nothing'}."))
+    headers = [key.rpartition(".")[2].replace("_", "\n") for key in keys]
+    apart = len(keys) <= _MOST_SETTINGS and len(set(headers)) == len(keys)
+    table = _table(
+        ["Run", *(headers if apart else ["Settings"])],
+        ["Valid.\nUAR", "Test\nUAR", "Gain", "95% interval", "Time\n(s)"],
+    )
     for index, (run, row) in enumerate(zip(runs, compare(runs).to_dict("records"), strict=True)):
         gain = run.gain()
-        cells = [row["run"], *(row[key] for key in keys), percent(row["validation"]), percent(row["uar"])]
+        settings = [row[key] for key in keys] if apart else [" ".join(f"{key}={row[key]}" for key in keys)]
+        cells = [row["run"], *settings, percent(row["validation"]), percent(row["uar"])]
         cells += [points(row["gain"]), interval(gain) if gain else MISSING, wording.duration(row["seconds"])]
         table.add_row(*map(_text, cells), style="bold" if index == best else "")
     console.print(table)

@@ -63,6 +63,7 @@ def write_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], table
         write_csv(folder / name, frame)
     if len(embeddings):
         write_embeddings(folder / _EMBEDDINGS, embeddings)
+        embeddings = read_embeddings(folder / _EMBEDDINGS)  # As rounded, so that a later report draws the same.
     write_json(folder / SUMMARY, summary)
     return Run(folder=folder, config=config, summary=summary, embeddings=embeddings, **frames)
 

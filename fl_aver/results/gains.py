@@ -1,6 +1,7 @@
 """Paired differences between arms, with 95% intervals. docs/report.md gives the method and its measured coverage."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,7 @@ class _Pair:
         self.totals = self._margins(self.cell)
         self.differences = metrics(self.totals[0]) - metrics(self.totals[1])
         self.gain = self.differences.mean(axis=0)
+        self.sizes = self.totals[0][1].sum(axis=1)
 
     def _margins(self, group: np.ndarray) -> list[np.ndarray]:
         return [margins(rows, group[mask], group.max() + 1, self.classes) for rows, mask in self.sides]
@@ -53,7 +55,8 @@ class _Pair:
         part = _numbered(group, self.cell)
         first = np.unique(part, return_index=True)[1]
         cell, group = self.cell[first], group[first]
-        arm, baseline = (total[:, cell] - own for total, own in zip(self.totals, self._margins(part), strict=True))
+        parts = self._margins(part)
+        arm, baseline = (total[:, cell] - own for total, own in zip(self.totals, parts, strict=True))
 
         # Each cell is a stratum. One that leaves with its only group is measured against the other cells.
         peers = np.bincount(cell)[cell]
@@ -62,7 +65,20 @@ class _Pair:
         within = (metrics(arm) - metrics(baseline) - self.differences[cell]) * np.sqrt(kept)[:, None]
         between = (self.gain - self.differences[cell]) / np.sqrt(np.maximum(kept, _NOTHING))[:, None]
         influence = _sums(np.where(alone[:, None], between, within), group) / len(self.differences)
-        return _Spread((influence**2).sum(axis=0), (np.bincount(group, kept) / np.bincount(group)).sum())
+
+        # Groups of unequal weight tell less about the variance than their number suggests (Kish's effective size).
+        weight = np.bincount(group, parts[0][1].sum(axis=1) / self.sizes[cell])
+        evenness = weight.mean() ** 2 / (weight**2).mean()
+        freedom = (np.bincount(group, kept) / np.bincount(group)).sum()
+        return _Spread((influence**2).sum(axis=0), max(evenness * freedom, min(freedom, 1)))
+
+    def narrowest(self, seeds: int) -> np.ndarray:
+        """The half-width that chance allows, even where a few speakers happen to gain exactly alike."""
+        confidences = [rows["confidence"].to_numpy() for rows, _ in self.sides]
+        if np.array_equal(*confidences) and np.array_equal(*self.totals):
+            return np.zeros(len(METRICS))  # One model in both arms, such as a head that is never shared.
+        size, gain = self.sizes.sum() / seeds, np.abs(self.gain)
+        return np.maximum(3 / size, 1.96 * np.sqrt(gain * (1 - gain) / size))  # The rule of three, and a binomial.
 
 
 def _cells(decisions: pd.DataFrame) -> np.ndarray:
@@ -73,7 +89,10 @@ def _half_width(pair: _Pair, cluster: np.ndarray, seed: np.ndarray, fold: np.nda
     speakers = pair.spread(cluster)
     if speakers.freedom == 0:
         return np.full(len(METRICS), np.nan)
-    widths = [stdtrit(max(speakers.freedom, 1), 0.975) * np.sqrt(speakers.variance)]
+    widths = [
+        pair.narrowest(len(pd.unique(seed))),
+        stdtrit(max(speakers.freedom, 1), 0.975) * np.sqrt(speakers.variance),
+    ]
     # Training is random too. Seeds and folds add what they vary beyond the part that the speakers already show.
     for keys in ([seed], [seed, fold]):
         if np.ptp(keys[-1]) > 0 and (trainings := pair.spread(*keys)).freedom > 0:
@@ -82,12 +101,10 @@ def _half_width(pair: _Pair, cluster: np.ndarray, seed: np.ndarray, fold: np.nda
             doubt = speakers.variance**2 / speakers.freedom + extra**2 / trainings.freedom
             freedom = np.maximum(variance**2 / np.maximum(doubt, _NOTHING**4), 1)  # Welch-Satterthwaite
             widths.append(stdtrit(freedom, 0.975) * np.sqrt(variance))
-    width = np.max(widths, axis=0)
-    # A few speakers who all gain exactly as much are a coincidence, and no proof that the gain is certain.
-    return np.where((width < _NOTHING) & (np.abs(pair.gain) > _NOTHING), np.nan, width)
+    return np.max(widths, axis=0)
 
 
-def paired_gain(decisions: pd.DataFrame, classes: int, arm: str, baseline: str) -> list[dict[str, object]]:
+def paired_gain(decisions: pd.DataFrame, classes: int, arm: str, baseline: str) -> list[dict[str, Any]]:
     """`arm` minus `baseline` in each metric, for one branch, over the clients that have both. NaN means no interval."""
     in_arm, in_baseline = ((decisions["arm"] == name).to_numpy() for name in (arm, baseline))
     cell = _cells(decisions)
@@ -98,9 +115,12 @@ def paired_gain(decisions: pd.DataFrame, classes: int, arm: str, baseline: str) 
     pair = _Pair(decisions, in_arm[paired], classes)
     cluster, seed, fold = (decisions[name].to_numpy() for name in ("cluster", "seed", "fold"))
     about = {"arm": arm, "baseline": baseline, "clusters": len(pd.unique(cluster))}
+    width = _half_width(pair, cluster, seed, fold)
     return [
-        {**about, "metric": metric, "gain": gain, "low": gain - width, "high": gain + width}
-        for metric, gain, width in zip(METRICS, pair.gain, _half_width(pair, cluster, seed, fold), strict=True)
+        {**about, "metric": metric, "gain": gain, "low": low, "high": high}
+        for metric, low, gain, high in zip(
+            METRICS, *np.clip(pair.gain + np.outer([-1, 0, 1], width), -1, 1), strict=True
+        )
     ]
 
 

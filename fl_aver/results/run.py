@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 from fl_aver.results.gains import GAIN_COLUMNS
-from fl_aver.results.scores import METRICS, client_scores, emotion_scores, in_order, naturally, tally
+from fl_aver.results.scores import METRICS, client_scores, emotion_scores, in_order, leading_arm, naturally, tally
+
+CURVES = ["loss", "validation_loss", "validation_score"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +51,7 @@ class Run:
 
     @property
     def main_arm(self) -> str | None:
-        """The arm that a run is about: the federated one, if it is there."""
-        return _main_arm(self.arms)
+        return leading_arm(self.arms)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -77,11 +78,17 @@ class Run:
         """Precision, recall and F1 per arm, branch, client and emotion."""
         return emotion_scores(self.decisions, self.classes, ["arm", "branch", "client"])
 
+    @cached_property
+    def learning_curves(self) -> pd.DataFrame:
+        """Losses and the validation score per arm, branch and round: the mean over clients, folds and seeds."""
+        trained = self.rounds[self.rounds["round"] > 0]
+        return trained.groupby(["arm", "branch", "round"], as_index=False)[CURVES].mean()
+
     @property
     def validation_score(self) -> float | None:
         """The figure to choose settings by: fused UAR on validation data, or None where there is none."""
         fused = {row["arm"]: row["uar"] for row in self.summary["validation"] if row["branch"] == "fused"}
-        return fused.get(_main_arm(in_order(fused)))
+        return fused.get(leading_arm(fused))
 
     def score(self, arm: str | None, branch: str = "fused", metric: str = "uar") -> float:
         """One test score, or NaN if the run lacks it."""
@@ -114,7 +121,3 @@ class Gain:
     @property
     def has_interval(self) -> bool:
         return self.low <= self.high
-
-
-def _main_arm(arms: list[str]) -> str | None:
-    return "federated" if "federated" in arms else next(reversed(arms), None)

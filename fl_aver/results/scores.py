@@ -19,6 +19,12 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=lambda name: (_RANK.get(name, len(_RANK)), name))
 
 
+def leading_arm(arms: Iterable[str]) -> str | None:
+    """The arm that a run is about: the federated one, if it is there."""
+    ordered = in_order(arms)
+    return "federated" if "federated" in ordered else next(reversed(ordered), None)
+
+
 def naturally(names: Iterable[str]) -> list[str]:
     """Distinct names, with `client2` before `client10`."""
     return sorted(set(names), key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
@@ -34,10 +40,11 @@ def tally(predictions: pd.DataFrame, counts: pd.DataFrame, classes: list[str]) -
     if predictions.empty:
         source = counts[counts["count"] > 0]
         predicted, count = index.get_indexer(source["predicted"]), source["count"].to_numpy()
-        cluster = pd.factorize(source["client"])[0]
+        cluster, confidence = pd.factorize(source["client"])[0], np.full(len(source), np.nan)
     else:
         source = predictions
-        predicted, count = source[probability_columns(classes)].to_numpy().argmax(axis=1), np.ones(len(source), int)
+        shares = source[probability_columns(classes)].to_numpy()
+        predicted, confidence, count = shares.argmax(axis=1), shares.max(axis=1), np.ones(len(source), int)
         unnamed = (source["speaker"] == "").to_numpy()
         cluster = np.where(unnamed, -1 - pd.factorize(source["utterance"])[0], pd.factorize(source["speaker"])[0])
     label = index.get_indexer(source["label"])
@@ -45,7 +52,7 @@ def tally(predictions: pd.DataFrame, counts: pd.DataFrame, classes: list[str]) -
         raise ValueError(f"a label is not one of the classes {classes}")
     keys = source[["seed", "fold", "arm", "branch", "client"]]
     keys = keys.astype(dict.fromkeys(["arm", "branch", "client"], "category"))
-    return keys.assign(cluster=cluster, label=label, predicted=predicted, count=count)
+    return keys.assign(cluster=cluster, label=label, predicted=predicted, confidence=confidence, count=count)
 
 
 def margins(decisions: pd.DataFrame, group: np.ndarray, groups: int, classes: int) -> np.ndarray:

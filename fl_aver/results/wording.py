@@ -40,18 +40,22 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def branch_title(branch: str) -> str:
+    return f"{branch.capitalize()} fusion" if branch in ("late", "middle", "early") else branch.capitalize()
+
+
 def corpus_title(run: Run) -> str:
     title = str(run.protocol.get("corpus", "Unnamed corpus"))
     return f"{title} (synthetic)" if run.protocol.get("synthetic") and "synthetic" not in title.lower() else title
 
 
-def protocol_line(run: Run) -> str:
+def protocol_line(run: Run, sizes: bool = True) -> str:
     """Corpus, classes and protocol, short enough to stand under every figure."""
     protocol = run.protocol
     parts = [corpus_title(run), f"{len(run.classes)} classes"]
     if protocol.get("split"):
         parts.append(f"{str(protocol['split']).replace('_', '-')} split")
-    for noun in ("client", "fold", "seed"):
+    for noun in ("client", "fold", "seed") if sizes else ():
         if given := protocol.get(f"{noun}s"):
             parts.append(counted(len(given) if isinstance(given, list) else given, noun))
     return ", ".join(parts)

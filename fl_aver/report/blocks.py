@@ -1,0 +1,91 @@
+"""What a report is made of: sections of tables and figures."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from fl_aver.report.svg import Panel
+from fl_aver.results.wording import MISSING, Verdict
+
+SIGNED, WHOLE = "+z.1f", ",.0f"
+_LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[]*"},  # After a row's end these would be read as its options.
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        MISSING: "--",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 3
+    folded: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Numbers stay numbers in `frame`, and are shown with one decimal unless `formats` says otherwise."""
+
+    name: str
+    caption: str
+    frame: pd.DataFrame
+    formats: Mapping[str, str] = field(default_factory=dict)
+    folded: bool = False
+    marked: int | None = None  # A row to stress.
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [kind.kind in "fi" for kind in self.frame.dtypes]
+
+    def cells(self, most: int | None = None) -> list[list[str]]:
+        formats = [self.formats.get(name, ".1f") for name in self.frame]
+        return [list(map(_shown, row, formats)) for row in self.frame[:most].to_numpy(object).tolist()]
+
+    def latex(self, source: str) -> str:
+        """A booktabs table."""
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [list(self.frame), *self.cells()])
+        alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(f'{self.caption} {source}')}}}"]
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Figure | Table]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    source: str  # The corpus, classes and protocol, which go with every figure and table.
+    verdict: Verdict
+    highlights: Sequence[tuple[str, str]]
+    caveats: Sequence[str]
+    sections: Sequence[Section]
+    facts: Mapping[str, str]
+    config: str = ""
+
+
+def _shown(value: object, number_format: str) -> str:
+    if isinstance(value, int | float):
+        return MISSING if math.isnan(value) else format(value, number_format)
+    return str(value)
+
+
+def _latex(text: str) -> str:
+    return re.sub(r"[\x00-\x1f\x7f]", " ", text).translate(_LATEX)

@@ -1,0 +1,44 @@
+"""The report of one run."""
+
+import yaml
+
+from fl_aver.report import error_sections, gain_sections, projections, training_sections
+from fl_aver.report.blocks import Report
+from fl_aver.results import wording
+from fl_aver.results.run import Run
+
+
+def run_report(run: Run) -> Report:
+    scored = [gain_sections.by_branch, gain_sections.by_client, error_sections.by_emotion, error_sections.calibration]
+    always = [training_sections.training, training_sections.data, projections.embeddings, training_sections.membership]
+    highlights = [
+        (f"{wording.percent(run.score(arm))}%", f"UAR, {wording.ARM_TITLES[arm].lower()}") for arm in run.arms
+    ]
+    if gain := run.gain():
+        highlights.append((wording.points(gain.gain), f"Gain; 95% interval: {wording.interval(gain)}"))
+    privacy = wording.privacy_line(run)
+    return Report(
+        title=wording.corpus_title(run),
+        source=f"{wording.protocol_line(run)}. Classes: {', '.join(run.classes)}.",
+        verdict=wording.verdict(run),
+        highlights=highlights,
+        caveats=[*([f"Privacy: {privacy}."] if privacy else []), *wording.caveats(run)],
+        sections=[section(run) for section in (scored if run.arms else []) + always],
+        facts=_facts(run),
+        config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
+    )
+
+
+def _facts(run: Run) -> dict[str, str]:
+    stated = {name: value for name, value in run.protocol.items() if name not in ("caveats", "synthetic")}
+    for title, key in (("seconds", "timings"), ("trainings", "trainings"), ("versions", "versions")):
+        values = (run.summary.get(key) or {}).items()
+        stated[title] = [
+            f"{name} {wording.setting(round(value, 1) if isinstance(value, float) else value)}"
+            for name, value in values
+        ]
+    return {
+        name.replace("_", " ").capitalize(): ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in stated.items()
+        if value not in (None, "", [])
+    }
