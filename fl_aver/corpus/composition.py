@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import cycle
+from operator import attrgetter
 
 import numpy as np
 
@@ -30,12 +31,17 @@ def compose(folds: Sequence[Fold], others: Sequence[Sequence[Utterance]], split:
         leads = _pooled(fold.values())
         joined = {lead.id: lead for lead in leads.utterances}
         for parts in others:
-            pool = _split_like(leads, parts, split, stream)
+            # Equal texts are one part here.
+            distinct = list({tuple(part.content.values()): part for part in parts}.values())
+            kin = _split_as_leads(leads, distinct)
+            pool = kin or _split_apart(leads, distinct, split, stream)
+            # A speaker's face stays with their voice, and so with their client.
+            match = attrgetter("speaker", "emotion") if kin else attrgetter("emotion")
             for subset in SUBSETS:
-                offered = grouped(shuffled(pool.subset(subset), stream), lambda part: part.emotion)
-                for emotion, takes in grouped(leads.subset(subset), lambda lead: lead.emotion).items():
+                offered = grouped(shuffled(pool.subset(subset), stream), match)
+                for key, takes in grouped(leads.subset(subset), match).items():
                     # Too few parts are used again; with none, the utterance lacks this modality.
-                    for lead, part in zip(takes, cycle(offered.get(emotion, ()))):
+                    for lead, part in zip(takes, cycle(offered.get(key, ()))):
                         joined[lead.id] = _with_part(joined[lead.id], part)
         composed.append(
             {
@@ -52,21 +58,20 @@ def _pooled(holdings: Iterable[Holding]) -> Holding:
     return Holding(*(tuple(takes[name] for name in sorted(takes)) for takes in by_id))
 
 
-def _split_like(leads: Holding, parts: Sequence[Utterance], split: Split, stream: np.random.Generator) -> Holding:
-    # Equal texts are one part here.
-    distinct = list({tuple(part.content.values()): part for part in parts}.values())
+def _split_as_leads(leads: Holding, parts: Sequence[Utterance]) -> Holding | None:
+    """Where the parts come from the leads' own corpus, a take's face goes to the side that its voice went to."""
     side = {(take_id(lead), lead.speaker): subset for subset in SUBSETS for lead in leads.subset(subset)}
-    sides = grouped(distinct, lambda part: side.get((take_id(part), part.speaker)))
-    if set(sides) != {None}:
-        # The parts come from the leads' own corpus, so a take's face goes where its voice went.
-        return Holding(*(tuple(sides.get(subset, ())) for subset in SUBSETS))
+    sides = grouped(parts, lambda part: side.get((take_id(part), part.speaker)))
+    return None if set(sides) == {None} else Holding(*(tuple(sides.get(subset, ())) for subset in SUBSETS))
 
+
+def _split_apart(leads: Holding, parts: Sequence[Utterance], split: Split, stream: np.random.Generator) -> Holding:
     def halves(takes: Sequence[Utterance], share: float) -> tuple[tuple[Utterance, ...], tuple[Utterance, ...]]:
         held = draw_speakers(takes, share, stream) if isinstance(split, SpeakerIndependent) else set()
         held = held or draw_takes(takes, share, stream)
         return tuple(u for u in takes if u.id not in held), tuple(u for u in takes if u.id in held)
 
-    rest, test = halves(distinct, len(leads.test) / len(leads.utterances))
+    rest, test = halves(parts, len(leads.test) / len(leads.utterances))
     return Holding(*halves(rest, split.validation), test)
 
 

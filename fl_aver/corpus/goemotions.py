@@ -39,9 +39,7 @@ class GoEmotions(Corpus):
 
     def read(self) -> Iterator[Utterance | Skipped]:
         tree = scan(self.located())
-        for part in ("train", "dev", "test"):
-            if not (path := tree.named(f"{part}.tsv")):
-                continue
+        for part, path in tree.tables("{}.tsv").items():
             for line, cells in csv_rows(path, read_lines(path), "\t"):
                 labels = [label.strip() for label in cells[1].split(",")] if len(cells) == 3 else [""]
                 classes = {_CLASS_AT.get(label, "") for label in labels}

@@ -1,17 +1,14 @@
 """A split and a partition together: what each client holds in each fold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from fl_aver.corpus.composed import Composed
 from fl_aver.corpus.composition import compose, separate
-from fl_aver.corpus.names import natural
-from fl_aver.corpus.partitions import Partition
+from fl_aver.corpus.partitions import Dealer, Partition
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.splits import Split
-from fl_aver.corpus.utterance import SUBSETS, Holding, Utterance, grouped
+from fl_aver.corpus.utterance import Holding, Utterance
 from fl_aver.errors import UserError
-from fl_aver.hashing import random_stream
 
 
 def make_folds(
@@ -28,26 +25,11 @@ def make_folds(
 def _divide(
     utterances: Sequence[Utterance], split: Split, partition: Partition, clients: int, seed: int
 ) -> list[dict[str, Holding]]:
-    partition = partition.suited_to(utterances)
-
-    def deal(pool: Holding) -> dict[str, Holding]:
-        dealt = replace(pool, test=()) if split.shared_test else pool
-        # The same stream in every fold, so that a client keeps its speakers where it can.
-        holder = partition.assign(dealt, clients, random_stream("partition", seed))
-        train, validation, test = (grouped(dealt.subset(subset), lambda u: holder[u.id]) for subset in SUBSETS)
-        return {
-            name: Holding(
-                tuple(train.get(name, ())),
-                tuple(validation.get(name, ())),
-                pool.test if split.shared_test else tuple(test.get(name, ())),
-            )
-            for name in sorted(set(holder.values()), key=natural)
-        }
-
+    deal = Dealer(partition.suited_to(utterances), clients, seed, split.shared_test)
     folds = []
     for fold, test in enumerate(split.test_sets(utterances, seed)):
         rest = tuple(u for u in utterances if u.id not in test)
-        holdings = split.share_out(Holding(rest, (), tuple(u for u in utterances if u.id in test)), deal, seed, fold)
+        holdings = split.share_out(Holding(rest, (), tuple(u for u in utterances if u.id in test)), deal, fold)
         if idle := [name for name, holding in holdings.items() if not holding.train]:
             raise UserError(
                 f"Client '{idle[0]}' has nothing to train on once test and validation utterances are set aside. "

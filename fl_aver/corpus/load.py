@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fl_aver.corpus.digests import digest_files
-from fl_aver.corpus.names import EMOTIONS, matching, natural, spellings
+from fl_aver.corpus.names import EMOTIONS, matching, natural, printable, spellings
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.utterance import Listing, Modality, Skipped, Utterance, grouped
 from fl_aver.errors import UserError
@@ -19,11 +19,11 @@ def load_corpus(corpus: Corpus, cache_dir: Path) -> Listing:
     paths = dict.fromkeys(path for utterance in listing.utterances for path in _files(utterance))
     digests = digest_files(paths, cache_dir / "digests" / f"{digest(corpus.title, str(corpus.root))}.json")
     skipped = [*listing.skipped, *(result for result in digests.values() if isinstance(result, Skipped))]
-    sound = {path: result for path, result in digests.items() if isinstance(result, str)}
+    intact = {path: result for path, result in digests.items() if isinstance(result, str)}
 
     utterances = []
     for listed in listing.utterances:
-        if (utterance := _with_content(listed, sound)).content:
+        if (utterance := _with_content(listed, intact)).content:
             utterances.append(utterance)
         elif not _files(listed):
             skipped.append(Skipped(listed.id, "has no audio, video or text"))
@@ -31,9 +31,10 @@ def load_corpus(corpus: Corpus, cache_dir: Path) -> Listing:
         utterances = _without_copies(utterances, identity, skipped)
     if not utterances:
         raise _nothing_left(corpus, skipped)
+    distinct = {Skipped(printable(entry.path), entry.reason) for entry in skipped}
     return Listing(
         tuple(sorted(_with_unique_ids(utterances), key=lambda utterance: utterance.id)),
-        tuple(sorted(set(skipped), key=lambda entry: (natural(entry.path), entry.reason))),
+        tuple(sorted(distinct, key=lambda entry: (natural(entry.path), entry.reason))),
     )
 
 

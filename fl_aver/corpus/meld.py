@@ -7,12 +7,11 @@ from typing import ClassVar
 
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.table import read_table
-from fl_aver.corpus.tree import RECORDINGS, Tree, scan, take_of
+from fl_aver.corpus.tree import OFFICIAL_PARTS, RECORDINGS, Tree, scan, take_of
 from fl_aver.corpus.utterance import SUBSET_NAMES, Skipped, Utterance, grouped
 from fl_aver.settings import settings
 
 _COLUMNS = ("utterance", "speaker", "emotion", "dialogue_id", "utterance_id")
-_PARTS = ("train", "dev", "test")
 # The released tables have Windows punctuation in the guise of control characters.
 _PUNCTUATION = str.maketrans("\x85\x91\x92\x93\x94\x96\x97", ".''\"\"--")
 
@@ -34,9 +33,7 @@ class Meld(Corpus):
     def read(self) -> Iterator[Utterance | Skipped]:
         tree = scan(self.located())
         clips = grouped(tree.having(RECORDINGS), lambda path: _clip_id(tree, path)) if self.clips else {}
-        for part in _PARTS:
-            if not (table := tree.named(f"{part}_sent_emo.csv")):
-                continue
+        for part, table in tree.tables("{}_sent_emo.csv").items():
             for row in read_table(table, _COLUMNS):
                 if problem := row.problem([column for column in _COLUMNS if column != "utterance"]):
                     tree.skip(row.place, problem)
@@ -58,5 +55,5 @@ class Meld(Corpus):
 def _clip_id(tree: Tree, path: Path) -> str | None:
     """Each part numbers its dialogues from 0, so the part comes from a folder, as in output_repeated_splits_test."""
     words = re.findall("[a-z]+", str(path.parent.relative_to(tree.root)).lower())
-    part = next((word for word in reversed(words) if word in _PARTS), None)
+    part = next((word for word in reversed(words) if word in OFFICIAL_PARTS), None)
     return part and f"{part}/{path.stem.lower()}"

@@ -11,13 +11,18 @@ from fl_aver.errors import UserError, suggestion
 EMOTIONS = ("anger", "boredom", "calm", "contempt", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
 
 
+def printable(name: str) -> str:
+    """A file's name may hold bytes that are no text, and that no report could be written with."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def tidy(name: str) -> str:
     """Without stray spaces, and with accents encoded the same way on every system."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    return " ".join(unicodedata.normalize("NFC", printable(name)).split())
 
 
 def folded(name: str) -> str:
-    return tidy(name).casefold()
+    return unicodedata.normalize("NFKC", tidy(name)).casefold()
 
 
 def natural(name: str) -> tuple[list[str], str]:
@@ -26,10 +31,10 @@ def natural(name: str) -> tuple[list[str], str]:
 
 
 def spellings(names: Iterable[str], standard: Collection[str] = ()) -> dict[str, str]:
-    """One spelling for names that differ only in case or spaces: the standard one, or else the commonest."""
+    """One spelling for names that differ only in case, spaces or a full stop: the standard one, or the commonest."""
     counts = Counter(names)
     chosen = {}
-    for key, variants in grouped(counts, folded).items():
+    for key, variants in grouped(counts, lambda name: folded(name).rstrip(".")).items():
         commonest = max(variants, key=lambda name: (counts[name], name))
         chosen |= dict.fromkeys(variants, key if key in standard else tidy(commonest))
     return chosen

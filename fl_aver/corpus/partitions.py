@@ -3,20 +3,23 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from fl_aver.corpus.names import spellings
+from fl_aver.corpus.names import natural, spellings
 from fl_aver.corpus.sampling import shuffled, speakers_of
-from fl_aver.corpus.utterance import Holding, Utterance, grouped, names_speakers
+from fl_aver.corpus.utterance import SUBSETS, Holding, Utterance, grouped, names_speakers
 from fl_aver.errors import UserError
+from fl_aver.hashing import random_stream
 from fl_aver.settings import Plugin, Positive, settings
 
 
 @settings
 class Partition(Plugin, ABC):
     title: ClassVar[str]
+    mixes_speakers: ClassVar[bool] = False
 
     @abstractmethod
     def assign(self, pool: Holding, clients: int, stream: np.random.Generator) -> dict[str, str]:
@@ -25,6 +28,30 @@ class Partition(Plugin, ABC):
     def suited_to(self, utterances: Sequence[Utterance]) -> "Partition":
         """The partition that is in fact used for these utterances."""
         return self
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Shares out pooled holdings among the clients, as a partition says."""
+
+    partition: Partition
+    clients: int
+    seed: int
+    shared_test: bool
+
+    def __call__(self, pool: Holding) -> dict[str, Holding]:
+        dealt = replace(pool, test=()) if self.shared_test else pool
+        # The same stream in every fold, so that a client keeps its speakers where it can.
+        holder = self.partition.assign(dealt, self.clients, random_stream("partition", self.seed))
+        train, validation, test = (grouped(dealt.subset(subset), lambda u: holder[u.id]) for subset in SUBSETS)
+        return {
+            name: Holding(
+                tuple(train.get(name, ())),
+                tuple(validation.get(name, ())),
+                pool.test if self.shared_test else tuple(test.get(name, ())),
+            )
+            for name in sorted(set(holder.values()), key=natural)
+        }
 
 
 @settings
@@ -76,6 +103,8 @@ class Given(Partition):
 @settings
 class Mixing(Partition, ABC):
     """Deals single training utterances, whoever speaks them. Held-out ones follow those that they are most like."""
+
+    mixes_speakers: ClassVar[bool] = True
 
     @abstractmethod
     def deal(self, emotions: list[list[str]], clients: int, stream: np.random.Generator) -> list[list[str]]:

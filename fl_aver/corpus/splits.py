@@ -1,31 +1,29 @@
 """Splits: which utterances train, which validate and which test."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, TypeGuard
 
 from pydantic import BeforeValidator, Field
 
 from fl_aver.corpus.names import matching
+from fl_aver.corpus.partitions import Dealer
 from fl_aver.corpus.sampling import draw_speakers, draw_takes, fold_takes, nearest, shuffled, speakers_of, spoken_by
 from fl_aver.corpus.utterance import Holding, Utterance, names_speakers
 from fl_aver.errors import UserError
 from fl_aver.hashing import random_stream
 from fl_aver.settings import Count, Plugin, settings
 
-# Shares out a pooled holding among the clients, as the partition says.
-Deal = Callable[[Holding], dict[str, Holding]]
-
 
 def _one_list_per_fold(value: object) -> object:
-    if value is None or (_is_list(value) and value and all(_is_list(fold) and fold for fold in value)):  # type: ignore[attr-defined]
+    if value is None or (_is_filled_list(value) and all(map(_is_filled_list, value))):
         return value
     raise ValueError("give one list of speakers per fold, as in [[1,11],[4,10]], or [[1,11]] for a single fold")
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, Sequence) and not isinstance(value, str)
+def _is_filled_list(value: object) -> TypeGuard[Sequence[object]]:
+    return isinstance(value, Sequence) and not isinstance(value, str) and len(value) > 0
 
 
 def holding_out(pool: Holding, validation: Collection[str]) -> Holding:
@@ -52,9 +50,9 @@ class Split(Plugin, ABC):
     def test_sets(self, utterances: Sequence[Utterance], seed: int) -> list[set[str]]:
         """The ids of each fold's test utterances."""
 
-    def share_out(self, pool: Holding, deal: Deal, seed: int, fold: int) -> dict[str, Holding]:
+    def share_out(self, pool: Holding, deal: Dealer, fold: int) -> dict[str, Holding]:
         """Sets validation utterances aside from the pool's training utterances, and deals."""
-        return deal(holding_out(pool, self._validation_takes(pool, seed, fold)))
+        return deal(holding_out(pool, self._validation_takes(pool, deal.seed, fold)))
 
     def _validation_takes(self, pool: Holding, seed: int, fold: int) -> set[str]:
         return draw_takes(pool.train, self.validation, random_stream("validation", seed, fold))
@@ -109,13 +107,13 @@ class SpeakerIndependent(Split):
             raise UserError(f"split.folds={self.folds} is more than the {len(speakers)} speakers. Lower it.")
         return [speakers[fold :: self.folds] for fold in range(self.folds)]
 
-    def share_out(self, pool: Holding, deal: Deal, seed: int, fold: int) -> dict[str, Holding]:
+    def share_out(self, pool: Holding, deal: Dealer, fold: int) -> dict[str, Holding]:
         """Validates on unheard speakers, like the test, as long as there are enough to go round."""
-        stream = random_stream("validation speakers", seed, fold)
+        stream = random_stream("validation speakers", deal.seed, fold)
         holdings = deal(holding_out(pool, draw_speakers(pool.train, self.validation, stream)))
-        if all(holding.train and holding.validation for holding in holdings.values()):
+        if deal.partition.mixes_speakers or all(holding.train and holding.validation for holding in holdings.values()):
             return holdings
-        takes = self._validation_takes(pool, seed, fold)
+        takes = self._validation_takes(pool, deal.seed, fold)
         holdings = deal(holding_out(pool, takes))
         for name, holding in holdings.items():
             own = holding.train + holding.validation
@@ -142,10 +140,10 @@ class Official(Split):
             )
         return [{u.id for u in utterances if u.subset == "test"}]
 
-    def share_out(self, pool: Holding, deal: Deal, seed: int, fold: int) -> dict[str, Holding]:
+    def share_out(self, pool: Holding, deal: Dealer, fold: int) -> dict[str, Holding]:
         own = {u.id for u in pool.train if u.subset == "validation"}
         if not own:
-            return super().share_out(pool, deal, seed, fold)
+            return super().share_out(pool, deal, fold)
         pool = holding_out(pool, own)
         holdings = deal(pool if self.validation else replace(pool, validation=()))
         # Somebody who speaks only in the validation subset is no client.

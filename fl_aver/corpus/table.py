@@ -16,6 +16,7 @@ from fl_aver.errors import UserError
 
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_ROW = 100
+_MOST_CELLS = 3_000_000
 
 NumberedRows = Iterable[tuple[int, list[str]]]
 
@@ -41,10 +42,7 @@ def read_table(path: Path, *layouts: Sequence[str]) -> list[Row]:
         raise UserError(f"'{path}': {reason}.")
     if suffix(path) in (".xls", ".ods", ".numbers"):
         raise UserError(f"'{path}' is in a format that cannot be read. Save it as xlsx, or as CSV in UTF-8.")
-    if suffix(path) in (".xlsx", ".xlsm"):
-        tables = _workbook_tables(path, layouts)
-    else:
-        tables = _text_tables(path, layouts)
+    tables = (_workbook_tables if suffix(path) in (".xlsx", ".xlsm") else _text_tables)(path, layouts)
     if not tables:
         raise UserError(
             f"'{path}' has no header with the columns {', '.join(layouts[0])} in its first {_LAST_HEADER_ROW} rows. "
@@ -107,6 +105,11 @@ def _workbook_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, 
     for sheet in workbook.worksheets:
         if sheet.sheet_state != "visible":
             continue
+        if sheet.max_row * sheet.max_column > _MOST_CELLS:
+            raise UserError(
+                f"'{path}', sheet {sheet.title} spans {sheet.dimensions}, which is over {_MOST_CELLS:,} cells. "
+                "Delete its unused rows and columns, or save it as CSV."
+            )
         rows = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
         for merged in sheet.merged_cells.ranges:
             for number in range(merged.min_row, min(merged.max_row, len(rows))):

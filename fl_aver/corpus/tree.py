@@ -20,6 +20,7 @@ VIDEO = frozenset(
 )
 PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".pgm"})
 RECORDINGS = AUDIO | VIDEO
+OFFICIAL_PARTS = ("train", "dev", "test")
 
 _LOSSLESS = frozenset({".wav", ".flac"})
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "system volume information"})
@@ -76,7 +77,7 @@ class Tree:
         self.skipped.append(Skipped(str(path), reason))
 
     def having(self, suffixes: Collection[str]) -> Iterator[Path]:
-        """The sound files of these types. Defective ones are skipped."""
+        """The files of these types. Defective ones are skipped."""
         for path in self.files:
             if suffix(path) in suffixes:
                 if reason := defect(path):
@@ -91,8 +92,15 @@ class Tree:
             self.skip(path, f"does not fit {form}")
         return {take: paths for take, paths in takes.items() if take is not None}
 
-    def named(self, name: str) -> Path | None:
-        return next((path for path in self.files if path.name.lower() == name), None)
+    def tables(self, pattern: str) -> dict[str, Path]:
+        """The table of each of the OFFICIAL_PARTS, whose name `pattern` gives. One that is missing is noted."""
+        by_name = grouped(self.files, lambda path: path.name.lower())
+        names = {part: pattern.format(part) for part in OFFICIAL_PARTS}
+        found = {part: by_name[name][0] for part, name in names.items() if name in by_name}
+        for part, name in names.items():
+            if found and part not in found:
+                self.skip(self.root / name, "this part of the corpus is missing")
+        return found
 
 
 def scan(root: Path) -> Tree:

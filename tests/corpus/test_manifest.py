@@ -1,0 +1,127 @@
+import openpyxl
+import pytest
+
+from fl_aver.corpus.manifest import Manifest
+from fl_aver.errors import UserError
+from tests.corpus.trees import load, put, reasons
+
+CLEAN = """path,speaker,emotion,text,client
+clips/a.wav,007,anger,"No, never",north
+clips/b.wav,007,bored stiff,,north
+clips/é.mp4,NA,anger,NA,south
+"""
+EXPECTED = [
+    ("clips/a.wav", "007", "anger", "No, never", "north"),
+    ("clips/b.wav", "007", "bored stiff", None, "north"),
+    ("clips/é.mp4", "NA", "anger", "NA", "south"),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    put(tmp_path, "clips/a.wav", "clips/b.wav", "clips/é.mp4")
+
+    def read(content, name="table.csv"):
+        if isinstance(content, openpyxl.Workbook):
+            content.save(tmp_path / name)
+        else:
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return load(Manifest(root=tmp_path / name), tmp_path)
+
+    return read
+
+
+def rows(listing):
+    return [(u.id, u.speaker, u.emotion, u.text, u.client) for u in listing.utterances]
+
+
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";").replace('"No; never"', "No, never"),
+    "tabs": CLEAN.replace(",", "\t").replace("No\t", "No,"),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n").replace("clips/", ".\\clips\\"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "spaces": CLEAN.replace(",007,", " , 007\xa0, ").replace("speaker", " speaker "),
+    "case": CLEAN.replace("path", "PATH").replace("anger", "Anger").replace("clips/a.wav", "Clips/A.WAV"),
+    "full stop": CLEAN.replace("anger", "anger.", 1),
+    "accents": CLEAN.replace("é", "e\u0301"),
+    "empty rows": CLEAN.replace("\n", "\n,,,,\n\n"),
+    "title": 'sep=,\n"Our study; 5" disks, path,,,\n\n' + CLEAN,
+    "repeated header": CLEAN + CLEAN.splitlines()[0],
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_it_is_saved_reads_as_a_clean_one(read, form):
+    listing = read(SAVED[form])
+    assert (rows(listing), listing.skipped) == (EXPECTED, ())
+
+
+def test_a_workbook_reads_as_it_is_shown(read):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Notes on the study"])
+    sheet = workbook.create_sheet("Takes")
+    for row in (["Our study"], [], ["Path", "Speaker", "Emotion", "Text", "Client"], *EXPECTED):
+        sheet.append(row)
+    sheet["B4"], sheet["B4"].number_format = 7, "000"
+    sheet.merge_cells("B4:B5")
+    listing = read(workbook, "table.XLSX")
+    assert (rows(listing), listing.skipped) == (EXPECTED, ())
+
+    sheet["ZZ90000"] = " "
+    with pytest.raises(UserError, match="Delete its unused rows"):
+        read(workbook, "table.xlsx")
+
+
+def test_bad_rows_are_skipped_with_their_place(read):
+    listing = read(CLEAN + "clips/gone.wav,1,fear\nclips/a.wav,,fear\n,1,fear\n,1,fear,Oh, no,north\nclips,1,fear\n")
+    assert rows(listing) == EXPECTED
+    assert {place: reason.split(";")[0] for place, reason in reasons(listing).items()} == {
+        "gone.wav": "no such file",
+        "table.csv, row 6": "has no speaker",
+        "table.csv, row 7": "has no path and no text",
+        "table.csv, row 8": "has more cells than the header",
+        "clips": "not a regular file",
+    }
+
+
+def test_equal_words_are_a_copy_only_from_one_speaker_with_one_emotion(read):
+    listing = read("text,speaker,emotion\nYes.,a,anger\nYes.,a,fear\nYes.,b,anger\nYes.,a,anger\n")
+    assert sorted((u.speaker, u.emotion) for u in listing.utterances) == [("a", "anger"), ("a", "fear"), ("b", "anger")]
+    assert len(listing.skipped) == 1
+
+
+def test_texts_need_no_speaker_and_may_have_subsets(read):
+    listing = read("text,emotion,subset\nYes,anger,Train\nNo,anger,dev\nOh,anger,later\n")
+    assert {u.text: u.subset for u in listing.utterances} == {"Yes": "train", "No": "validation"}
+    assert "'later' is not train" in listing.skipped[0].reason
+
+
+def test_a_folder_stands_for_its_only_table(read, tmp_path):
+    read(CLEAN)
+    assert rows(load(Manifest(root=tmp_path), tmp_path)) == EXPECTED
+    read(CLEAN, "second.csv")
+    with pytest.raises(UserError, match="2 tables"):
+        load(Manifest(root=tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        (CLEAN.replace("emotion", "label"), "t.csv", "no header with the columns path, speaker, emotion"),
+        (CLEAN.replace("speaker", "who"), "t.csv", "no column 'speaker'"),
+        (CLEAN.replace("client", "Emotion"), "t.csv", "more than one column 'emotion'"),
+        (CLEAN.replace('never"', "never"), "t.csv", "row 2: .*quote"),
+        (CLEAN.replace("clips/", "elsewhere/"), "t.csv", "3 skipped.*counts from the table's folder"),
+        (CLEAN.encode("cp1252"), "t.csv", "CSV UTF-8"),
+        (CLEAN.encode("utf-16"), "t.csv", "CSV UTF-8"),
+        (CLEAN, "t.xlsx", "as a workbook"),
+        (CLEAN, "t.xls", "Save it as xlsx"),
+        ("", "t.csv", "empty"),
+    ],
+    ids=range(10),
+)
+def test_a_table_that_cannot_be_read_names_the_cause(read, content, name, message):
+    with pytest.raises(UserError, match=message):
+        read(content, name)
