@@ -1,6 +1,8 @@
 """Errors that users can fix."""
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,3 +16,22 @@ def suggestion(wrong: str, valid: Iterable[str]) -> str:
     if nearest := get_close_matches(wrong, names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def describe_failure(error: BaseException) -> str | None:
+    """The message for a failure that a user can fix, such as a full disk. Anything else is a bug, and has none."""
+    return str(error) if isinstance(error, UserError | OSError) else None
+
+
+@contextmanager
+def exit_on_failure() -> Iterator[None]:
+    """For entry points."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        if (message := describe_failure(error)) is None:
+            raise
+        sys.exit(f"Error: {message}")

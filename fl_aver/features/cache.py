@@ -1,0 +1,92 @@
+"""A front end's windows, computed once and memory-mapped. The key is a take's content, the settings and the code."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from fl_aver.code_version import code_version
+from fl_aver.corpus.utterance import Utterance
+from fl_aver.errors import UserError
+from fl_aver.features.front_end import BrokenMedia, FrontEnd
+from fl_aver.features.shards import Entry, Extracted, read_shard, write_shards
+from fl_aver.hashing import digest
+from fl_aver.progress import track
+from fl_aver.tensors import save_tensors
+
+
+class FeatureCache:
+    def __init__(self, front_end: FrontEnd, cache_dir: Path, device: str) -> None:
+        self.front_end = front_end
+        self.device = device
+        weights = front_end.weights_digest()
+        code = code_version(type(front_end), __name__)
+        self.key = digest(front_end.describe(), weights, device if weights else None, code)
+        self.folder = cache_dir / "features" / self.key
+        self.encoder_file = self.folder / "encoder.safetensors"
+        self._entries: dict[str, Entry] = {}
+        self._shards_read: set[Path] = set()
+
+    def fill(self, utterances: Sequence[Utterance]) -> dict[str, str]:
+        """Extracts what is not cached yet. Returns, by utterance id, the reason for each one that is broken."""
+        modality = self.front_end.modality
+        present = [utterance for utterance in utterances if modality in utterance.content]
+        broken: dict[str, str] = {}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / "lock"):
+            self.folder.touch()
+            self._read_new_shards()
+            missing = {u.content[modality]: u for u in present if u.content[modality] not in self._entries}
+            if missing:
+                write_shards(self.folder, self._extract(list(missing.values()), broken))
+                self._read_new_shards()
+        return {u.id: broken[u.content[modality]] for u in present if u.content[modality] in broken}
+
+    def windows(self, utterance: Utterance, with_copies: bool = False) -> np.ndarray:
+        """A view of the cached rows. It is empty if the take lacks this modality."""
+        if self.front_end.modality not in utterance.content:
+            return np.empty(0)
+        entry = self._entry(utterance)
+        return entry.rows if with_copies else entry.rows[: len(entry.rows) - entry.copies]
+
+    def why_absent(self, utterance: Utterance) -> str:
+        modality = self.front_end.modality
+        return self._entry(utterance).reason if modality in utterance.content else f"no {modality}"
+
+    def _entry(self, utterance: Utterance) -> Entry:
+        content = utterance.content[self.front_end.modality]
+        if content not in self._entries:
+            self._read_new_shards()
+        if content not in self._entries:
+            raise UserError(f"Features are missing from {self.folder}. Every worker must see the same cache_dir.")
+        return self._entries[content]
+
+    def _read_new_shards(self) -> None:
+        shards = set(self.folder.glob("*.index"))
+        if self._shards_read - shards:
+            # The cache was cleared since this process last used it.
+            self._entries, self._shards_read = {}, set()
+        for index in sorted(shards - self._shards_read):
+            self._entries |= read_shard(index)
+        self._shards_read = shards
+
+    def _extract(self, utterances: Sequence[Utterance], broken: dict[str, str]) -> Iterator[Extracted]:
+        from fl_aver.features.extraction import encode_with, extract
+
+        modality, encode = self.front_end.modality, None
+        if (encoder := self.front_end.encoder()) is not None:
+            # A saved model takes its copy from here, and so needs no download.
+            save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
+            encode = encode_with(encoder, self.device)
+        outcomes = extract(self.front_end, encode, utterances)
+        for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):
+            if isinstance(outcome, BrokenMedia):
+                broken[utterance.content[modality]] = str(outcome)
+            else:
+                yield outcome
+
+
+# All clients of a process share one mapping of each shard.
+open_features = lru_cache(maxsize=16)(FeatureCache)

@@ -1,0 +1,56 @@
+"""Runs a front end over many takes at once."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from fl_aver.corpus.utterance import Utterance
+from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal
+from fl_aver.features.media import FileRecording
+from fl_aver.features.shards import Extracted
+from fl_aver.processor import cores, torch_threads
+
+
+def encode_with(encoder: torch.nn.Module, device: str) -> Encode:
+    encoder.to(device).eval()
+
+    def encode(batch: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            return encoder(torch.tensor(batch, device=device)).cpu().numpy()
+
+    return encode
+
+
+def extract(
+    front_end: FrontEnd, encode: Encode | None, utterances: Sequence[Utterance]
+) -> Iterator[tuple[Utterance, Extracted | BrokenMedia]]:
+    """One take per core and one thread per take, so that a take's bits depend on nothing but the take."""
+    workers = cores()
+    waiting: deque[tuple[Utterance, Future[Extracted | BrokenMedia]]] = deque()
+    with torch_threads(1), threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
+        for position, utterance in enumerate(utterances, 1):
+            waiting.append((utterance, pool.submit(_extract_one, front_end, encode, utterance)))
+            while len(waiting) > (4 * workers if position < len(utterances) else 0):
+                finished, future = waiting.popleft()
+                yield finished, future.result()
+
+
+def _extract_one(front_end: FrontEnd, encode: Encode | None, utterance: Utterance) -> Extracted | BrokenMedia:
+    content = utterance.content[front_end.modality]
+    recording = FileRecording.of(utterance)
+    try:
+        windows = front_end.windows(front_end.cut(recording), encode)
+        if windows is None:
+            raise NoSignal(f"no {front_end.modality}")
+        copies = front_end.windows(front_end.cut_copies(recording), encode)
+    except NoSignal as absence:
+        return Extracted(content, None, reason=str(absence))
+    except BrokenMedia as damage:
+        return damage
+    if copies is None:
+        return Extracted(content, windows)
+    return Extracted(content, np.concatenate([windows, copies]), copies=len(copies))
