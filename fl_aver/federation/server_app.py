@@ -1,0 +1,99 @@
+"""The one ServerApp. It knows its clients only through their messages."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from flwr.app import Context, RecordDict
+from flwr.serverapp import Grid, ServerApp
+
+from fl_aver.code_version import code_version
+from fl_aver.corpus.names import natural
+from fl_aver.errors import UserError
+from fl_aver.federation.job import Job
+from fl_aver.federation.link import Link, Member
+from fl_aver.federation.wire import Payload, assume_identity
+from fl_aver.hashing import digest
+from fl_aver.progress import track
+from fl_aver.settings import plain
+from fl_aver.tensors import load_tensors
+from fl_aver.training.loop import learner_for
+from fl_aver.training.plan import Step, Training
+from fl_aver.training.rounds import run_rounds
+from fl_aver.training.store import TrainingStore
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # With its joint key, by which clients find the model.
+    training: Training
+    trained: int
+    reused: int
+
+
+def serve(grid: Grid, jobs: Iterable[Job], cache_dir: Path, device: str = "cpu") -> dict[Job, Outcome]:
+    """Runs the ServerApp over a study's jobs."""
+    outcomes: dict[Job, Outcome] = {}
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, _context: Context) -> None:
+        # All members are met first, so that from then on a quorum is enough.
+        links = {job: _meet(grid, job) for job in dict.fromkeys(jobs)}
+        for job, link in links.items():
+            outcomes[job] = _train_together(link, cache_dir, device) if job.joint else _train_apart(link)
+
+    assume_identity()
+    app(grid, Context(run_id=1, node_id=1, node_config={}, state=RecordDict(), run_config={}))
+    return outcomes
+
+
+def _meet(grid: Grid, job: Job) -> Link:
+    def read(node: Member, reply: Payload) -> Member:
+        fields = reply.fields
+        name, fingerprint = str(fields["name"]), str(fields["fingerprint"])
+        return Member(node.node, name, fingerprint, bool(fields["trains"]), bool(fields["validates"]))
+
+    link = Link(grid, job, [Member(node, f"on node {node}") for node in grid.get_node_ids()])
+    # Everyone must answer: the members are part of the key, so a study that lacked one could not be resumed with it.
+    members = link.patiently(lambda: list(link.ask("query.introduce", link.members, read, quorum=1)))
+    if not any(member.trains for member in members):
+        name = job.training.name
+        raise UserError(f"No client has any {name} to train on. Set {name}=none, or check the corpus with `inspect`.")
+    link = replace(link, members=sorted(members, key=lambda member: natural(member.name)))
+    if not job.joint:
+        return link
+    return replace(link, job=replace(job, training=replace(job.training, joint_key=_joint_key(link))))
+
+
+def _train_apart(link: Link) -> Outcome:
+    def attempt() -> int:
+        replies = link.ask("train.alone", members, lambda _, reply: bool(reply.fields["trained"]))
+        return sum(track(replies, f"Training {link.job.training.name} on each client alone", len(members)))
+
+    members = [member for member in link.members if member.trains]
+    trained = link.patiently(attempt)
+    return Outcome(link.job.training, trained, len(members) - trained)
+
+
+def _train_together(link: Link, cache_dir: Path, device: str) -> Outcome:
+    training = link.job.training
+    store = TrainingStore(cache_dir, str(training.joint_key))
+    with store.claimed():
+        if not (reused := store.model.exists()):
+            learner = learner_for(training, device)
+            cohort = link.job.privacy.cohort(link, learner)
+            run_rounds(training, learner, cohort, store, f"Training {training.name} in the federation")
+        weights, facts = load_tensors(store.model)
+        last = {"step": plain(Step(number=facts["step"]))}
+        link.patiently(lambda: list(link.ask("train.finish", link.members, lambda *_: None, last, weights)))
+    return Outcome(training, trained=int(not reused), reused=int(reused))
+
+
+def _joint_key(link: Link) -> str:
+    job = link.job
+    # How long the server waits changes no result, and the members are listed by themselves.
+    terms = plain(replace(job, federation=replace(job.federation, timeout=1, patience=1, clients=1)))
+    code = code_version(type(job.strategy), type(job.privacy), __name__, "fl_aver.federation.client_app")
+    # The grid is in the key so that a rehearsal on another runtime really runs.
+    return digest(terms, [member.fingerprint for member in link.members], code, type(link.grid).__name__)

@@ -1,0 +1,1 @@
+"""How a server turns its clients' updates into the next model."""

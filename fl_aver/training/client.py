@@ -1,0 +1,182 @@
+"""A client: its own utterances, and all that it can be asked to do with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from fl_aver.code_version import code_version
+from fl_aver.corpus.utterance import Holding, Subset, Utterance
+from fl_aver.features.cache import FeatureCache, open_features
+from fl_aver.hashing import derive_seed, digest
+from fl_aver.settings import plain
+from fl_aver.tensors import Tensors, load_tensors, save_tensors
+from fl_aver.training.decision import softmax, vote
+from fl_aver.training.examples import Examples
+from fl_aver.training.loop import Learner, learner_for
+from fl_aver.training.plan import Step, Training
+from fl_aver.training.rounds import Validation, diverged, run_rounds
+from fl_aver.training.sharing import private_names
+from fl_aver.training.store import PrivateStore, Record, TrainingStore
+
+
+@dataclass(frozen=True)
+class Workspace:
+    cache_dir: Path
+    device: str
+
+
+@dataclass(frozen=True)
+class Client:
+    """All lasting state is in files, so a client can be restarted or moved to another worker between any two calls."""
+
+    name: str
+    holdings: Mapping[tuple[int, int], Holding]  # by (seed, fold)
+    workspace: Workspace
+    # Anything but 1 simulates a faulty client.
+    update_scale: float = 1.0
+    _digests: dict[tuple[int, int], str] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def holding(self, training: Training) -> Holding:
+        return self.holdings.get((training.seed, training.fold), Holding((), (), ()))
+
+    def features(self, training: Training) -> FeatureCache:
+        return open_features(training.branch.front_end(), self.workspace.cache_dir, self.workspace.device)
+
+    def learner(self, training: Training) -> Learner:
+        return learner_for(training, self.workspace.device)
+
+    def examples(self, training: Training, subset: Subset) -> Examples:
+        return self.examples_of(training, self.holding(training).subset(subset), with_copies=subset == "train")
+
+    def examples_of(self, training: Training, utterances: Sequence[Utterance], with_copies: bool = False) -> Examples:
+        features = self.features(training)
+        return Examples(utterances, [features.windows(u, with_copies) for u in utterances], training.classes)
+
+    def fingerprint(self, training: Training) -> str:
+        """Stands for all that this client brings to a training. Test data is no part of it."""
+        place, holding = (training.seed, training.fold), self.holding(training)
+        if place not in self._digests:
+            subsets = (holding.train, holding.validation)
+            self._digests[place] = digest([[(dict(u.content), u.emotion, u.speaker) for u in s] for s in subsets])
+        code = code_version(type(training.branch), __name__)
+        return digest(self.name, self._digests[place], self.features(training).key, self.workspace.device, code)
+
+    def store(self, training: Training) -> TrainingStore:
+        key = training.joint_key or digest(plain(training), self.fingerprint(training))
+        return TrainingStore(self.workspace.cache_dir, key)
+
+    def private_store(self, training: Training) -> PrivateStore:
+        return PrivateStore(self.store(training).folder / digest(self.name))
+
+    def measure(self, training: Training, step: Step, shared: Tensors) -> Tensors:
+        learner, weights = self.learner(training), self._with_private(training, step.number - 1, shared)
+        totals = learner.measure(weights, step.stage, self.examples(training, "train"))
+        if training.personalisation.private:
+            self._keep_private(training, step, learner.absorb(weights, step.stage, totals))
+        return totals
+
+    def train(self, training: Training, step: Step, shared: Tensors) -> tuple[Tensors, float, int]:
+        """The new shared tensors, the mean loss and the number of examples."""
+        examples = self.examples(training, "train")
+        seed = derive_seed("round", training.seed, training.fold, self.name, step.round)
+        weights = self._with_private(training, step.number - 1, shared)
+        weights, loss = self.learner(training).descend(
+            weights, examples, training.local_epochs, seed, step.lr_scale, training.proximal
+        )
+        if training.personalisation.private:
+            self._keep_private(training, step, weights)
+        return {name: weights[name] for name in shared}, loss, len(examples)
+
+    def validate(self, training: Training, step: Step, shared: Tensors) -> Validation | None:
+        examples = self.examples(training, "validation")
+        if not len(examples):
+            return None
+        weights = self._with_private(training, step.number, shared)
+        probabilities = softmax(self.learner(training).scores(weights, examples))
+        loss = -np.log(probabilities[np.arange(len(examples)), examples.labels].clip(1e-12)).sum()
+        present = examples.counts > 0
+        correct = vote(probabilities, examples.counts, "mean").argmax(axis=1) == examples.utterance_labels
+        return Validation(float(loss), len(examples), int(correct[present].sum()), int(present.sum()))
+
+    def finish(self, training: Training, step: Step, shared: Tensors) -> None:
+        """Keeps the federation's model, and makes this client's own version of it."""
+        store, personal = self.store(training), self.private_store(training)
+        if not store.model.exists():
+            save_tensors(store.model, shared, {"step": step.number})
+        if personal.model.exists():
+            return
+        own = personal.after(step.number)
+        epochs = training.personalisation.finetune_epochs
+        if epochs and len(examples := self.examples(training, "train")):
+            seed = derive_seed("fine-tuning", training.seed, training.fold, self.name)
+            own, _ = self.learner(training).descend(shared | own, examples, epochs, seed)
+        if own:
+            personal.finish(own)
+
+    def train_alone(self, training: Training) -> bool:
+        """Says whether there was anything left to train."""
+        if not len(self.examples(training, "train")):
+            return False
+        store = self.store(training)
+        with store.claimed():
+            if store.model.exists():
+                return False
+            title = f"Training {training.name} on {self.name} alone"
+            run_rounds(training, self.learner(training), _Alone(self, training), store, title)
+        return True
+
+    def model_files(self, training: Training) -> list[Path]:
+        """Later files' tensors replace earlier ones'. A client that had nothing to train on alone has none."""
+        if training.joint_key is None and not len(self.examples(training, "train")):
+            return []
+        personal = self.private_store(training).model
+        return [self.store(training).model, *([personal] if personal.exists() else [])]
+
+    def weights(self, training: Training) -> Tensors:
+        return {name: array for path in self.model_files(training) for name, array in load_tensors(path)[0].items()}
+
+    def predict(self, training: Training, examples: Examples) -> np.ndarray | None:
+        """Probabilities per window. They are kept beside the model, where clients with the same model find them."""
+        if not (files := self.model_files(training)) or not len(examples):
+            return None
+        path = files[-1].with_name(f"scores-{digest([dict(u.content) for u in examples.utterances])}.safetensors")
+        if not path.exists():
+            save_tensors(path, {"scores": self.learner(training).scores(self.weights(training), examples)})
+        scores = load_tensors(path)[0]["scores"]
+        if not np.isfinite(scores).all():
+            raise diverged(training, self.name)
+        return softmax(scores)
+
+    def _with_private(self, training: Training, number: int, shared: Tensors) -> Tensors:
+        return shared | self.private_store(training).after(number) if training.personalisation.private else shared
+
+    def _keep_private(self, training: Training, step: Step, weights: Tensors) -> None:
+        names = private_names(self.learner(training).network, training.personalisation)
+        self.private_store(training).keep(step, {name: weights[name] for name in names})
+
+
+@dataclass(frozen=True)
+class _Alone:
+    """The cohort of a client that trains by itself."""
+
+    client: Client
+    training: Training
+
+    def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
+        start = perf_counter()
+        totals = self.client.measure(self.training, step, weights)
+        return totals, [Record(self.client.name, step.round, perf_counter() - start)]
+
+    def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
+        start = perf_counter()
+        weights, loss, _ = self.client.train(self.training, step, weights)
+        if not np.isfinite(loss):
+            raise diverged(self.training, self.client.name)
+        return weights, memory, [Record(self.client.name, step.round, perf_counter() - start, loss)]
+
+    def validate(self, step: Step, weights: Tensors) -> dict[str, Validation]:
+        validation = self.client.validate(self.training, step, weights)
+        return {self.client.name: validation} if validation else {}

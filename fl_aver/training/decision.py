@@ -1,0 +1,64 @@
+"""From windows to a decision: voting within a modality, then late fusion across modalities."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from fl_aver.settings import NonNegative, Plugin, settings
+
+Voting = Literal["mean", "max", "majority"]
+
+_TIE_BREAK = 1e-4
+_LEAST_PROBABILITY = 1e-12
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    exponentials = np.exp(scores.astype(np.float64) - scores.max(axis=-1, keepdims=True))
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def vote(probabilities: np.ndarray, counts: np.ndarray, rule: Voting) -> np.ndarray:
+    """One row per utterance, from `counts[i]` consecutive rows of windows each. An utterance with none gets NaN."""
+    present = counts > 0
+    starts = (np.cumsum(counts) - counts)[present]
+    if rule == "majority":
+        winners = np.eye(probabilities.shape[1])[probabilities.argmax(axis=1)]
+        probabilities = winners + _TIE_BREAK * probabilities
+    totals = (np.maximum if rule == "max" else np.add).reduceat(probabilities, starts, axis=0)
+    voted = np.full((len(counts), probabilities.shape[1]), np.nan)
+    voted[present] = totals / totals.sum(axis=1, keepdims=True)
+    return voted
+
+
+@settings
+class FusionWeights:
+    audio: NonNegative = 0.5
+    video: NonNegative = 0.5
+    text: NonNegative = 0.5
+
+
+@settings
+class Fusion(Plugin):
+    """Late fusion: the weighted `mean` of the modalities' probabilities, or their weighted `product`."""
+
+    weights: FusionWeights = FusionWeights()
+    rule: Literal["mean", "product"] = "mean"
+
+    def fuse(self, voted: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """From each branch's probabilities to those of `fused`, and of any other fusion that is shown beside it."""
+        return {"fused": self.late(voted)}
+
+    def late(self, voted: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Rows of NaN mark a missing modality. An utterance that has none at all gets equal probabilities."""
+        stacked = np.stack(list(voted.values()))
+        present = ~np.isnan(stacked[..., :1])
+        weights = np.array([getattr(self.weights, modality) for modality in voted])[:, None, None] * present
+        # A modality of weight zero still decides for an utterance that has nothing else.
+        weights = np.where(weights.sum(axis=0) > 0, weights, present)
+        weights = np.where(present.any(axis=0), weights, 1)
+        weights = weights / weights.sum(axis=0)
+        stacked = np.nan_to_num(stacked, nan=1 / stacked.shape[-1])
+        if self.rule == "product":
+            return softmax((weights * np.log(stacked.clip(_LEAST_PROBABILITY))).sum(axis=0))
+        return (weights * stacked).sum(axis=0)

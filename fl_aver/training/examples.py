@@ -1,0 +1,28 @@
+"""The labelled windows of some utterances."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fl_aver.corpus.utterance import Utterance
+
+
+class Examples:
+    """Holds views of the feature cache, so only the batch in hand has to be in memory."""
+
+    def __init__(self, utterances: Sequence[Utterance], windows: Sequence[np.ndarray], classes: Sequence[str]) -> None:
+        self.utterances = utterances
+        self.utterance_labels = np.array([classes.index(u.emotion) for u in utterances], dtype=np.int64)
+        self.counts = np.array([len(rows) for rows in windows], dtype=np.int64)
+        # For each window: its utterance, its label, and its place among that utterance's windows.
+        self.owners = np.repeat(np.arange(len(utterances)), self.counts)
+        self.labels = self.utterance_labels[self.owners]
+        self._places = np.arange(len(self.owners)) - (np.cumsum(self.counts) - self.counts)[self.owners]
+        self._windows = windows
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        where = zip(self.owners[indices].tolist(), self._places[indices].tolist(), strict=True)
+        return np.array([self._windows[owner][place] for owner, place in where])

@@ -1,0 +1,124 @@
+"""The course of a training, whether one client trains alone or a server leads many: stages, rounds, checkpoints."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from fl_aver.errors import UserError
+from fl_aver.progress import track
+from fl_aver.tensors import Tensors, load_tensors, save_tensors, under_prefix, with_prefix
+from fl_aver.training.loop import Learner
+from fl_aver.training.plan import Step, Stopping, Training
+from fl_aver.training.sharing import private_names
+from fl_aver.training.store import Record, TrainingStore
+
+
+class Validation(NamedTuple):
+    """Sums, so that they add exactly across clients."""
+
+    loss: float
+    windows: int
+    correct: int
+    utterances: int
+
+
+class Cohort(Protocol):
+    """Whoever holds the data of a training."""
+
+    def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
+        """The sum of everyone's statistics."""
+
+    def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
+        """The next weights, and what a server optimiser must remember for the next round."""
+
+    def validate(self, step: Step, weights: Tensors) -> dict[str, Validation]:
+        """By client, for those that have validation data."""
+
+
+@dataclass
+class _Progress:
+    steps: int = 0
+    history_bytes: int = 0
+    stopped: bool = False
+    lr_scale: float = 1.0
+    best_step: int = 0
+    best_loss: float | None = None
+    stale_rounds: int = 0
+
+    def review(self, stopping: Stopping, validations: Mapping[str, Validation]) -> None:
+        loss, windows, correct, utterances = map(sum, zip(*validations.values(), strict=True))
+        improved = self.best_loss is None or loss / windows < self.best_loss
+        self.stale_rounds = 0 if improved else self.stale_rounds + 1
+        if improved:
+            self.best_loss = loss / windows
+        elif stopping.plateau_patience and self.stale_rounds % stopping.plateau_patience == 0:
+            self.lr_scale *= stopping.plateau_factor
+        if stopping.rule == "validation_loss":
+            self.best_step = self.steps if improved else self.best_step
+            self.stopped = self.stale_rounds >= stopping.patience
+        elif stopping.rule == "accuracy":
+            self.stopped = correct / utterances >= stopping.accuracy
+
+
+@dataclass
+class _Checkpoint:
+    weights: Tensors
+    memory: Tensors = field(default_factory=dict)
+    best: Tensors = field(default_factory=dict)
+    progress: _Progress = field(default_factory=_Progress)
+
+    def save(self, store: TrainingStore) -> None:
+        parts = with_prefix("weights", self.weights) | with_prefix("memory", self.memory)
+        save_tensors(store.checkpoint, parts | with_prefix("best", self.best), vars(self.progress))
+
+    @classmethod
+    def load(cls, store: TrainingStore) -> "_Checkpoint":
+        tensors, progress = load_tensors(store.checkpoint)
+        weights, memory, best = (under_prefix(part, tensors) for part in ("weights", "memory", "best"))
+        return cls(weights, memory, best, _Progress(**progress))
+
+
+def run_rounds(training: Training, learner: Learner, cohort: Cohort, store: TrainingStore, title: str) -> None:
+    """Goes on from the store's last finished step, and leaves the shared weights in `store.model`."""
+    private = private_names(learner.network, training.personalisation)
+    shared = [name for name in learner.initial if name not in private]
+    state = _Checkpoint.load(store) if store.checkpoint.exists() else _Checkpoint(learner.initial)
+    # One order of tensors, after a resume too, since some strategies sum over them.
+    state.weights = {name: state.weights[name] for name in shared}
+    progress, stages = state.progress, learner.network.stages
+    steps = len(stages) + (training.rounds if training.branch.descends else 0)
+    for number in track(range(progress.steps + 1, steps + 1), title, steps, done=progress.steps):
+        if progress.stopped:
+            break
+        if number <= len(stages):
+            step = Step(number=number, stage=stages[number - 1])
+            totals, records = cohort.measure(step, state.weights)
+            absorbed = learner.absorb(state.weights, step.stage, totals)
+            state.weights = {name: absorbed[name] for name in shared}
+        else:
+            step = Step(number=number, round=number - len(stages), lr_scale=progress.lr_scale, best=progress.best_step)
+            state.weights, state.memory, records = cohort.train(step, state.weights, state.memory)
+        progress.steps = number
+        if step.round or number == steps:
+            _validate(training, cohort, step, state, records)
+        progress.history_bytes = store.append_history(records, after=progress.history_bytes)
+        if number < steps:
+            state.save(store)
+    save_tensors(store.model, state.best or state.weights, {"step": progress.best_step or progress.steps})
+    store.checkpoint.unlink(missing_ok=True)
+
+
+def _validate(training: Training, cohort: Cohort, step: Step, state: _Checkpoint, records: list[Record]) -> None:
+    validations = cohort.validate(step, state.weights)
+    for record in records:
+        if validation := validations.get(record.client):
+            record.validation_loss = validation.loss / validation.windows
+            record.validation_score = validation.correct / validation.utterances
+    if validations:
+        state.progress.review(training.stopping, validations)
+    if state.progress.best_step == step.number:
+        state.best = state.weights
+
+
+def diverged(training: Training, client: str) -> UserError:
+    return UserError(f"The {training.name} weights of client {client} are no longer finite. Lower {training.name}.lr.")
