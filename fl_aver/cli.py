@@ -1,0 +1,97 @@
+"""The `fl-aver` command. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fl_aver.errors import exit_on_failure
+
+app = typer.Typer(
+    help="Federated audio-visual emotion recognition.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as in dataset=ravdess dataset.root=DIR.")]
+
+
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def simulate(context: typer.Context) -> None:
+    """Run a study, or with -m a sweep."""
+    from fl_aver.simulate import main
+
+    main(context.args)
+
+
+@app.command()
+def inspect(
+    overrides: Overrides = None, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Check a corpus without training."""
+    from fl_aver.overrides import load_study
+
+    study = load_study(overrides or [])
+
+    from fl_aver.corpus.load import load_corpus
+    from fl_aver.features.survey import survey
+
+    found = survey(load_corpus(study.dataset, study.cache_dir.expanduser()))
+    if as_json:
+        print(json.dumps({"corpus": study.dataset.title, "synthetic": study.dataset.synthetic, **found.as_json()}))
+    else:
+        found.show(study.dataset.title)
+
+
+@app.command()
+def download(
+    name: Annotated[str, typer.Argument(help="The corpus, such as ravdess or emodb.")],
+    folder: Annotated[Path, typer.Option("--to", help="The folder that gets a subfolder for it.")] = Path("data"),
+) -> None:
+    """Fetch an openly downloadable corpus."""
+    from fl_aver.corpus.download import download
+
+    download(name, folder)
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders or sweep folders.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: report.html in the one folder given, or else here.")
+    ] = None,
+) -> None:
+    """Write one report over runs or sweeps."""
+    from fl_aver.report.page import write_report
+    from fl_aver.results.console import print_comparison, print_run
+    from fl_aver.results.folder import find_runs
+
+    found = find_runs(runs)
+    if len(found) == 1:
+        print_run(found[0])
+    else:
+        print_comparison(found)
+    print(f"Report: {write_report(found, output or (runs[0] if len(runs) == 1 else Path()) / 'report.html')}")
+
+
+@app.command()
+def cache(
+    overrides: Overrides = None,
+    clear: Annotated[bool, typer.Option("--clear", help="Remove all features and trainings.")] = False,
+) -> None:
+    """Show the size of the cache, or clear it."""
+    from fl_aver.overrides import load_study
+    from fl_aver.study.housekeeping import GB, cache_sizes, clear_cache
+
+    cache_dir = load_study(overrides or []).cache_dir.expanduser()
+    if clear:
+        clear_cache(cache_dir)
+    print(cache_dir, *(f"{kind}: {size / GB:.2f} GB" for kind, size in cache_sizes(cache_dir).items()), sep="\n  ")
+
+
+def main() -> None:
+    with exit_on_failure():
+        app()

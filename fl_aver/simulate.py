@@ -1,0 +1,48 @@
+"""`python -m fl_aver.simulate [-m] OVERRIDES` runs a study, or a sweep of studies."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from fl_aver.errors import exit_on_failure
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("fl-aver simulate", description="Compares federated training with training alone.")
+    parser.add_argument("overrides", nargs="*", help="settings, as in dataset=ravdess federation.clients=6")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over values, as in federation.clients=2,3")
+    parser.add_argument("-c", "--cfg", choices=["job"], help="print every setting, and run nothing")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg: fill in the references")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with config groups of your own")
+    options = parser.parse_intermixed_args(arguments)
+    with exit_on_failure():
+        _run(options)
+
+
+def _run(options: argparse.Namespace) -> None:
+    from omegaconf import OmegaConf
+
+    from fl_aver.overrides import completed, compose_config, to_study
+
+    overrides = completed(options.overrides)
+    if options.config_dir:
+        overrides.append(f"hydra.searchpath=['file://{options.config_dir.resolve()}']")
+    if options.cfg:
+        print(OmegaConf.to_yaml(compose_config(overrides), resolve=options.resolve), end="")
+    elif options.multirun:
+        from fl_aver.sweep import sweep
+
+        sweep(overrides)
+    else:
+        study = to_study(compose_config(overrides))
+
+        from fl_aver.api import REPORT, simulate
+        from fl_aver.results.console import print_run
+
+        run = simulate(study)
+        print_run(run)
+        print(f"Report: {run.folder / REPORT}")
+
+
+if __name__ == "__main__":
+    main()

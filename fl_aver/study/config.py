@@ -1,0 +1,68 @@
+"""The settings of a study, checked before any work."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fl_aver.branches.branch import Branch
+from fl_aver.corpus.partitions import Partition
+from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.splits import Split
+from fl_aver.corpus.utterance import MODALITIES, Modality
+from fl_aver.errors import UserError
+from fl_aver.federation.job import Federation
+from fl_aver.federation.privacy import Privacy
+from fl_aver.federation.runtime import Runtime
+from fl_aver.federation.strategies.strategy import Strategy
+from fl_aver.settings import Count, Positive, pluggable, settings
+from fl_aver.study.conditions import Conditions
+from fl_aver.training.decision import Fusion, Voting
+from fl_aver.training.plan import Personalisation, Stopping
+
+Arm = Literal["local", "federated", "centralized"]
+ARMS: tuple[Arm, ...] = ("local", "federated", "centralized")
+
+
+@settings
+class Study:
+    dataset: Annotated[Corpus, pluggable(Corpus)]
+    split: Annotated[Split, pluggable(Split)]
+    partition: Annotated[Partition, pluggable(Partition)]
+    audio: Annotated[Branch, pluggable(Branch)] | None = None
+    video: Annotated[Branch, pluggable(Branch)] | None = None
+    text: Annotated[Branch, pluggable(Branch)] | None = None
+    fusion: Annotated[Fusion, pluggable(Fusion)] = Fusion()
+    voting: Voting = "mean"
+    federation: Federation = Federation()
+    strategy: Annotated[Strategy, pluggable(Strategy)] = Strategy()
+    privacy: Annotated[Privacy, pluggable(Privacy)] = Privacy()
+    stopping: Stopping = Stopping()
+    personalisation: Personalisation = Personalisation()
+    conditions: Conditions = Conditions()
+    arms: Annotated[tuple[Arm, ...], Field(min_length=1)] = ARMS
+    seeds: Annotated[tuple[int, ...], Field(min_length=1)] = (0,)
+    runtime: Annotated[Runtime, pluggable(Runtime)] = Runtime()
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: Count = 1
+    embeddings: bool = False
+    tensorboard: bool = False
+    output_dir: Path
+    cache_dir: Path
+    cache_limit_gb: Positive = 50.0
+
+    def __post_init__(self) -> None:
+        if not self.branches:
+            raise UserError("audio, video and text are all none. Choose a branch for at least one of them.")
+        for modality, branch in self.branches.items():
+            if (reads := branch.front_end().modality) != modality:
+                raise UserError(f"The {modality} branch reads {reads}. Choose it with {reads}=... instead.")
+        if len(self.branches) > 1 and not any(getattr(self.fusion.weights, name) for name in self.branches):
+            raise UserError(f"fusion.weights is zero for {' and '.join(self.branches)}. Make one of them positive.")
+        for name, values in (("arms", self.arms), ("seeds", self.seeds)):
+            if len(set(values)) < len(values):
+                raise UserError(f"{name} names a value twice. List each once.")
+
+    @property
+    def branches(self) -> dict[Modality, Branch]:
+        return {modality: branch for modality in MODALITIES if (branch := getattr(self, modality))}

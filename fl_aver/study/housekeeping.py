@@ -1,0 +1,77 @@
+"""The cache's size: what it holds, its limit, and clearing it. Nothing is removed while any study is using it."""
+
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import ReadWriteLock, Timeout
+from platformdirs import user_cache_path
+
+from fl_aver.errors import UserError
+from fl_aver.tensors import DamagedFile
+
+KINDS = ("features", "trainings")
+GB = 10**9
+# Only folders that are named by one of our keys are ever removed, whatever else cache_dir holds.
+_KEY = "[0-9a-f]" * 32
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("FL_AVER_CACHE") or user_cache_path("fl-aver"))
+
+
+@contextmanager
+def using_cache(cache_dir: Path, limit_gb: float) -> Iterator[None]:
+    """Afterwards removes the entries that were used longest ago, but none that this study used."""
+    started = time.time() - 1
+    try:
+        with _lock(cache_dir).read_lock():
+            yield
+    except DamagedFile as damage:
+        entry = next((folder for folder in _entries(cache_dir) if damage.path.is_relative_to(folder)), None)
+        if entry is None:
+            raise
+        _remove(entry)
+        raise UserError(f"{damage} Its cache entry has been removed: run the same command again.") from damage
+    with suppress(Timeout), _lock(cache_dir).write_lock(blocking=False):
+        sizes = {entry: _size(entry) for entry in sorted(_entries(cache_dir), key=lambda path: path.stat().st_mtime)}
+        excess = sum(sizes.values()) - limit_gb * GB
+        for entry, size in sizes.items():
+            if excess > 0 and entry.stat().st_mtime < started:
+                _remove(entry)
+                excess -= size
+
+
+def cache_sizes(cache_dir: Path) -> dict[str, int]:
+    return {kind: sum(map(_size, (cache_dir / kind).glob(_KEY))) for kind in KINDS}
+
+
+def clear_cache(cache_dir: Path) -> None:
+    try:
+        with _lock(cache_dir).write_lock(blocking=False):
+            for entry in _entries(cache_dir):
+                _remove(entry)
+    except Timeout as error:
+        raise UserError(f"A study is using {cache_dir}. Clear it once that has ended.") from error
+
+
+def _lock(cache_dir: Path) -> ReadWriteLock:
+    cache_dir.mkdir(parents=True, exist_ok=True)
+    return ReadWriteLock(cache_dir / "in-use.lock", is_singleton=False)
+
+
+def _entries(cache_dir: Path) -> list[Path]:
+    return [entry for kind in KINDS for entry in (cache_dir / kind).glob(_KEY)]
+
+
+def _size(entry: Path) -> int:
+    return sum(path.stat().st_size for path in entry.rglob("*"))
+
+
+def _remove(entry: Path) -> None:
+    # Under a key that nothing looks for, so that a kill midway cannot leave half an entry to be found.
+    shutil.rmtree(entry.rename(entry.with_name(uuid.uuid4().hex)))

@@ -1,0 +1,100 @@
+"""From a corpus to clients whose features are cached."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from fl_aver.corpus.holdings import make_folds
+from fl_aver.corpus.load import load_corpus
+from fl_aver.corpus.names import natural
+from fl_aver.corpus.utterance import Holding, Listing, Skipped, Utterance
+from fl_aver.errors import UserError
+from fl_aver.features.cache import open_features
+from fl_aver.progress import console
+from fl_aver.study.config import Study
+from fl_aver.training.client import Client, Workspace
+
+POOLED = "all"
+
+
+@dataclass(frozen=True)
+class Population:
+    listing: Listing
+    classes: tuple[str, ...]
+    folds: int
+    clients: tuple[Client, ...]
+    # The centralized arm's one client.
+    pooled: Client
+
+
+def prepare_corpus(study: Study, workspace: Workspace) -> Listing:
+    """Caches every branch's features, and sets aside the utterances that are broken or that no branch can read."""
+    listing = load_corpus(study.dataset, workspace.cache_dir)
+    caches = [open_features(b.front_end(), workspace.cache_dir, workspace.device) for b in study.branches.values()]
+    usable, skipped = list(listing.utterances), list(listing.skipped)
+    for cache in caches:
+        broken = cache.fill(usable)
+        skipped += [Skipped(_path(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
+        usable = [u for u in usable if u.id not in broken]
+    silent = {u.id: u for u in usable if not any(len(cache.windows(u)) for cache in caches)}
+    skipped += [Skipped(_path(u), "; ".join(cache.why_absent(u) for cache in caches)) for u in silent.values()]
+    usable = [u for u in usable if u.id not in silent]
+    if not usable:
+        raise UserError(
+            f"None of the {len(listing.utterances)} utterances can be used. The last is {skipped[-1].path}: "
+            f"{skipped[-1].reason}. `fl-aver inspect` lists them all."
+        )
+    if skipped:
+        console.print(f"Set aside {len(skipped)} file(s), such as {skipped[-1].path}: {skipped[-1].reason}")
+    return Listing(tuple(usable), tuple(skipped))
+
+
+def readable_branches(study: Study, listing: Listing, workspace: Workspace) -> Study:
+    """The study without the branches whose modality the corpus lacks altogether, as a sound-only corpus lacks video."""
+    for modality, branch in study.branches.items():
+        cache = open_features(branch.front_end(), workspace.cache_dir, workspace.device)
+        if not any(len(cache.windows(utterance)) for utterance in listing.utterances):
+            console.print(f"This corpus has no usable {modality}, so the study goes on without that branch.")
+            study = replace(study, **{modality: None})  # type: ignore[arg-type]
+    return study
+
+
+def populate(study: Study, listing: Listing, workspace: Workspace) -> Population:
+    classes = tuple(sorted({utterance.emotion for utterance in listing.utterances}))
+    if len(classes) < 2:
+        raise UserError(f"Every usable utterance is labelled '{classes[0]}'. A study needs two emotions or more.")
+    folds = {
+        (seed, fold): holdings
+        for seed in study.seeds
+        for fold, holdings in enumerate(
+            make_folds(study.dataset, listing.utterances, study.split, study.partition, study.federation.clients, seed)
+        )
+    }
+    if study.stopping.needs_validation and not all(any(h.validation for h in f.values()) for f in folds.values()):
+        raise UserError("The stopping settings need validation data, and there is none. Raise split.validation.")
+    names = sorted({name for holdings in folds.values() for name in holdings}, key=natural)
+    conditions, clients = study.conditions, []
+    for position, name in enumerate(names):
+        held = {
+            (seed, fold): conditions.applied(holdings[name], position, len(names), classes, seed)
+            for (seed, fold), holdings in folds.items()
+            if name in holdings
+        }
+        scale = conditions.update_scale if conditions.is_faulty(position, len(names)) else 1.0
+        clients.append(Client(name, held, workspace, scale))
+    pooled = {place: _pool([c.holdings[place] for c in clients if place in c.holdings]) for place in folds}
+    return Population(
+        listing, classes, len(folds) // len(study.seeds), tuple(clients), Client(POOLED, pooled, workspace)
+    )
+
+
+def _pool(holdings: Sequence[Holding]) -> Holding:
+    def joined(utterances: Iterable[Utterance]) -> tuple[Utterance, ...]:
+        return tuple(sorted(utterances, key=lambda utterance: utterance.id))
+
+    # The pooled model is tested at the clients, so it holds no test data itself.
+    return Holding(joined(u for h in holdings for u in h.train), joined(u for h in holdings for u in h.validation), ())
+
+
+def _path(utterance: Utterance, modality: str = "") -> str:
+    video = utterance.video[0] if utterance.video else None
+    return str((video if modality == "video" else None) or utterance.audio or video or utterance.id)

@@ -1,0 +1,106 @@
+"""Runs a simulated study from its corpus to its run folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+from fl_aver.corpus.utterance import names_speakers
+from fl_aver.federation.job import Job
+from fl_aver.federation.server_app import Outcome, serve
+from fl_aver.processor import resolve_device
+from fl_aver.results.folder import Run, write_run
+from fl_aver.results.scores import mean_scores, tally
+from fl_aver.results.tables import Tables, conform
+from fl_aver.settings import plain
+from fl_aver.study.config import Study
+from fl_aver.study.handover import save_model
+from fl_aver.study.housekeeping import using_cache
+from fl_aver.study.jobs import Place, plan_jobs
+from fl_aver.study.output import claimed_output
+from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
+from fl_aver.study.tables import Finished, tabulate
+from fl_aver.training.client import Workspace
+
+
+def run_study(study: Study) -> Run:
+    folder, config = study.output_dir.expanduser(), plain(study)
+    workspace = Workspace(study.cache_dir.expanduser().resolve(), resolve_device(study.device))
+    timings: dict[str, float] = {}
+    with claimed_output(folder, config), using_cache(workspace.cache_dir, study.cache_limit_gb):
+        with _timed(timings, "features"):
+            listing = prepare_corpus(study, workspace)
+            study = readable_branches(study, listing, workspace)
+            population = populate(study, listing, workspace)
+        with _timed(timings, "training"):
+            outcomes = _train(study, population, workspace)
+        with _timed(timings, "scoring"):
+            trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
+            finished = Finished(study, trainings, population.clients, population.pooled)
+            tables = tabulate(finished)
+        # A branch that never federates has one outcome in two arms.
+        distinct = {id(outcome): outcome for found in outcomes.values() for outcome in found}.values()
+        facts = {
+            "protocol": protocol(study, population),
+            "skipped": [vars(skipped) for skipped in listing.skipped],
+            "trainings": {"trained": sum(o.trained for o in distinct), "reused": sum(o.reused for o in distinct)},
+            "device": workspace.device,
+            "timings": timings | {"total": sum(timings.values())},
+        }
+        if privacy := study.privacy.statement():
+            facts["privacy"] = privacy
+        return hand_over(finished, config, facts, tables)
+
+
+def hand_over(finished: Finished, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:
+    """Writes the model, and then the rest of the run folder, whose summary marks it as finished."""
+    folder = finished.study.output_dir.expanduser()
+    classes = list(facts["protocol"]["classes"])
+    decisions = tally(conform("predictions", tables.predictions, classes), conform("counts", None, classes), classes)
+    scores = mean_scores(decisions, len(classes)).to_dict("records")
+    provenance = {"protocol": facts["protocol"], "scores": scores, "privacy": facts.get("privacy")}
+    save_model(folder / "model", finished, provenance)
+    return write_run(folder, config, facts, tables)
+
+
+def protocol(study: Study, population: Population) -> dict[str, Any]:
+    corpus, utterances = study.dataset, population.listing.utterances
+    return {
+        "corpus": corpus.title,
+        "synthetic": corpus.synthetic,
+        "licence": corpus.licence,
+        "caveats": list(corpus.caveats),
+        "classes": list(population.classes),
+        "split": study.split.title,
+        "partition": study.partition.suited_to(utterances).title,
+        "clients": len(population.clients),
+        "folds": population.folds,
+        "seeds": list(study.seeds),
+        "utterances": len(utterances),
+        "speakers": len({utterance.speaker for utterance in utterances}) if names_speakers(utterances) else 0,
+        "voting": study.voting,
+    }
+
+
+def _train(study: Study, population: Population, workspace: Workspace) -> dict[Place, list[Outcome]]:
+    plan = plan_jobs(study, population.classes, population.folds)
+    outcomes = {}
+    if distributed := [job for place, jobs in plan.items() if place.arm != "centralized" for job in jobs]:
+        with study.runtime.connect(population.clients) as grid:
+            outcomes = serve(grid, distributed, workspace.cache_dir, workspace.device)
+
+    def centrally(job: Job) -> Outcome:
+        trained = population.pooled.train_alone(job.training)
+        return Outcome(job.training, trained=int(trained), reused=int(not trained))
+
+    return {
+        place: [centrally(job) if place.arm == "centralized" else outcomes[job] for job in jobs]
+        for place, jobs in plan.items()
+    }
+
+
+@contextmanager
+def _timed(timings: dict[str, float], name: str) -> Iterator[None]:
+    start = perf_counter()
+    yield
+    timings[name] = perf_counter() - start
