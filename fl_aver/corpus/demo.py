@@ -18,7 +18,7 @@ from fl_aver.progress import track
 from fl_aver.settings import settings
 
 # Raise this whenever the voices or the faces change.
-GENERATOR_VERSION = 1
+GENERATOR_VERSION = 2
 
 WORDS = {
     "anger": ("furious", "angry", "outraged"),

@@ -37,15 +37,16 @@ FACES = {
     "sadness": (-0.9, -0.9, -0.5, 0.0, 0.9),
     "surprise": (0.0, 1.0, 1.0, 1.0, 0.0),
 }
-HABIT, CHANCE = 0.12, 0.22
+# How far a speaker's habit, and then one take, strays from the prototype.
+VOICE_SPREAD, FACE_SPREAD = (0.12, 0.22), (0.2, 0.42)
 
 
 def write_take(utterance: Utterance) -> None:
     take = random_stream("demo take", utterance.id)
     habit = random_stream("demo habit", utterance.speaker, utterance.emotion)
     manner, look = (
-        habit.normal(table[utterance.emotion], HABIT) + take.normal(0, CHANCE, len(table[utterance.emotion]))
-        for table in (VOICES, FACES)
+        take.normal(habit.normal(prototypes[utterance.emotion], by_habit), by_chance)
+        for prototypes, (by_habit, by_chance) in ((VOICES, VOICE_SPREAD), (FACES, FACE_SPREAD))
     )
     seconds = take.uniform(1.0, 1.6)
     voice = _voice(manner, seconds, random_stream("demo voice", utterance.speaker), take)

@@ -105,7 +105,7 @@ def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, Buffer
         after_last: tuple[list[Chunk], Frames] = ([], [])
         start, (chunks, pictures) = 0.0, next(parts)
         for index, ((next_chunks, next_pictures), following) in enumerate(pairwise(chain(parts, [after_last])), 1):
-            edge = index * seconds
+            edge = float(index * seconds)
             if following is not after_last or _end(next_chunks, next_pictures) >= edge + seconds / 2:
                 yield start, edge, _buffered(chunks, pictures)
                 start, chunks, pictures = edge, [], []

@@ -78,7 +78,10 @@ def upright_rgb(picture: Picture, size: tuple[int, int] | None, converter: Video
         picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
     sideways, row_step, column_step = _orientation(picture)
     width, height = (size[::-1] if sideways else size) if size else (None, None)
-    rgb = converter.reformat(picture, width, height, "rgb24", threads=1).to_ndarray()
+    try:
+        rgb = converter.reformat(picture, width, height, "rgb24", threads=1).to_ndarray()
+    except (av.FFmpegError, OSError) as error:
+        raise BrokenMedia("its colours cannot be converted to RGB; export it as an ordinary MP4") from error
     return np.ascontiguousarray((rgb.swapaxes(0, 1) if sideways else rgb)[::row_step, ::column_step])
 
 

@@ -200,6 +200,13 @@ def test_every_colour_mode_gives_rgb(tmp_path, mode):
     assert_alike(frames(tmp_path / "a.png")[0], numbered(77, (65, 47)))
 
 
+def test_a_colour_space_that_cannot_be_converted_is_explained():
+    frame = av.VideoFrame(64, 48, "yuv420p")
+    frame.colorspace = 8  # YCgCo
+    with pytest.raises(BrokenMedia, match="colours"):
+        list(BufferedRecording(pictures=[(0, frame)]).frames(0.32))
+
+
 def test_each_still_picture_is_one_frame(tmp_path):
     suffixes = ["png", "jpg", "bmp", "webp", "tif"]
     paths = tuple(write_picture(tmp_path / f"a.{suffix}", n, (64 + 8 * n, 48)) for n, suffix in enumerate(suffixes))
