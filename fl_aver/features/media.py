@@ -101,7 +101,7 @@ def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, Buffer
         sounds = _grouped(_split(sound_chunks(heard), seconds), seconds)
         frames = chosen_frames(seen, _affordable_step(seen, seconds))
         sights = _grouped(((slot_of(time, seconds), (time, frame)) for time, frame in frames), seconds)
-        parts: Iterator[tuple[list[Chunk], Frames]] = zip_longest(sounds, sights, fillvalue=[])
+        parts = ((sound or [], sight or []) for sound, sight in zip_longest(sounds, sights))
         after_last: tuple[list[Chunk], Frames] = ([], [])
         start, (chunks, pictures) = 0.0, next(parts)
         for index, ((next_chunks, next_pictures), following) in enumerate(pairwise(chain(parts, [after_last])), 1):
