@@ -33,7 +33,7 @@ def natural(name: str) -> tuple[list[str], str]:
 def spellings(names: Iterable[str], standard: Collection[str] = ()) -> dict[str, str]:
     """One spelling for names that differ only in case, spaces or a full stop: the standard one, or the commonest."""
     counts = Counter(names)
-    chosen = {}
+    chosen: dict[str, str] = {}
     for key, variants in grouped(counts, lambda name: folded(name).rstrip(".")).items():
         commonest = max(variants, key=lambda name: (counts[name], name))
         chosen |= dict.fromkeys(variants, key if key in standard else tidy(commonest))

@@ -127,7 +127,7 @@ def test_goemotions_keeps_comments_of_one_class(tmp_path):
 def test_goemotions_label_numbers_follow_its_own_list(shared_data, tmp_path):
     names = (shared_data / "goemotions" / "emotions.txt").read_text().split()
     (tmp_path / "train.tsv").write_text("".join(f"text\t{index}\t{name}\n" for index, name in enumerate(names)))
-    classes = {u.id: u.emotion for u in GoEmotions(root=tmp_path).read()}
+    classes = {u.id: u.emotion for u in load(GoEmotions(root=tmp_path), tmp_path).utterances}
     assert all(classes[name] == name for name in ("anger", "disgust", "fear", "neutral", "sadness", "surprise"))
     assert (classes["joy"], Counter(classes.values())["happiness"]) == ("happiness", 12)
 
