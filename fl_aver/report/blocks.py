@@ -44,6 +44,7 @@ class Table:
     frame: pd.DataFrame
     formats: Mapping[str, str] = field(default_factory=dict)
     folded: bool = False
+    most_shown: int = 300  # Rows on the page; the files have all.
     marked: int | None = None  # A row to stress.
 
     @property

@@ -88,9 +88,9 @@ def calibration(run: Run) -> Section:
             )
         if curves:
             panels.append(
-                Plot(f"{branch_title(branch)}: right (%)", curves, "Confidence (%)", include=(0, 100), diagonal=True)
+                Plot(f"{branch_title(branch)}: accuracy (%)", curves, "Confidence (%)", include=(0, 100), diagonal=True)
             )
-    titles = {"confidence": "Mean confidence", "right": "Right", "error": "Calibration error"}
+    titles = {"confidence": "Mean confidence", "right": "Accuracy", "error": "Calibration error"}
     table = titled(pd.DataFrame(rows, columns=["branch", "arm", "decisions", *titles]), titles)
     caption = (
         "How often a decision is right, against the probability given to it. Below the diagonal a model is too sure."

@@ -29,7 +29,7 @@ def titled(frame: pd.DataFrame, shares: dict[str, str]) -> pd.DataFrame:
 def _scores_and_gains(run: Run, names: list[str], scores: pd.DataFrame, gains: list[Gain | None]) -> list[Panel]:
     rows = np.arange(len(names))
     arms = [Series(ARM_TITLES[arm], 100 * scores[arm], rows, ARM_STYLES[arm]) for arm in run.arms]
-    panels: list[Panel] = [Rows("Test UAR", arms, "%", names=names)]
+    panels: list[Panel] = [Rows("Test score", arms, "UAR (%)", names=names)]
     if any(gains):
         gain, low, high = 100 * np.array([(one.gain, one.low, one.high) if one else [np.nan] * 3 for one in gains]).T
         notes = [f"{points(one.gain)} ({interval(one)})" if one else "" for one in gains]
@@ -98,7 +98,13 @@ def by_client(run: Run) -> Section:
         "Clients",
         [
             Figure("clients", caption, panels, 2),
-            Table("clients", f"Fused test UAR in %{order}.", titled(ranked.reset_index(), titles), GAIN_FORMATS),
+            Table(
+                "clients",
+                f"Fused test UAR in %{order}.",
+                titled(ranked.reset_index(), titles),
+                GAIN_FORMATS,
+                most_shown=MOST_ROWS,
+            ),
             Table(
                 "client-scores",
                 "Test scores per client and branch, in %.",

@@ -16,8 +16,6 @@ from fl_aver.report.sweep import comparison_report
 from fl_aver.results.run import Run
 from fl_aver.results.tables import write_csv
 
-_MOST_ROWS_SHOWN = {False: 60, True: 300}  # By whether the table is folded away.
-
 
 @cache
 def _template() -> jinja2.Template:
@@ -52,7 +50,7 @@ def write_report(runs: Sequence[Run], path: Path) -> Path:
             elif isinstance(block, Table) and len(block.frame):
                 write_csv(folder / f"table-{block.name}.csv", block.frame.round(6))
                 write_text(folder / f"table-{block.name}.tex", block.latex(report.source))
-                rows = block.cells(_MOST_ROWS_SHOWN[block.folded])
+                rows = block.cells(block.most_shown)
                 shown.append({"block": block, "label": f"Table {next(tables)}", "rows": rows})
         if shown:
             sections[section.title] = shown

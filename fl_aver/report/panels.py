@@ -137,7 +137,7 @@ class Rows(_OfSeries):
     notes: Sequence[str] = ()  # Printed at the end of each row.
 
     def draw(self, canvas: Canvas, width: float) -> float:
-        pitch, room = (26 if len(self.names) <= 10 else 19), _room(self.names, width / 3)
+        pitch, room = (30 if len(self.names) <= 8 else 19), _room(self.names, width / 3)
         bottom = pitch * len(self.names)
         x = _Axis(np.append(self._values(0, 2, 3), self.reference), room + 16, width - _room(self.notes, 150) - 8)
         for value, label in x.ticks:

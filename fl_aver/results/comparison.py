@@ -82,14 +82,16 @@ def compare(runs: Sequence[Run]) -> pd.DataFrame:
 
 def choice(runs: Sequence[Run]) -> tuple[int | None, str]:
     """The run that validation data picks, if it can, and a sentence that says so."""
+    if _kinds([(run.summary.get("privacy") or {}).get("epsilon") for run in runs]) > 1:
+        return None, "These runs differ in their privacy budget: what protection is worth is for you to weigh."
+    tasks = [
+        (run.protocol.get("corpus"), run.classes, run.config.get("split"), run.config.get("seeds")) for run in runs
+    ]
+    if _kinds(tasks) > 1:
+        return None, "These runs differ in corpus, classes, split or seeds, so their scores pick no setting."
     scores = [run.validation_score for run in runs]
     if None in scores:
-        return None, (
-            "Not every run has validation data, so none is picked: the highest test score would be an optimistic"
-            " choice. Set split.validation to choose."
-        )
-    if len({(str(run.protocol.get("corpus")), tuple(run.classes), str(run.protocol.get("split"))) for run in runs}) > 1:
-        return None, "These runs differ in corpus, classes or split, so their scores do not rank them."
+        return None, "Without validation data no run is picked: the highest test score would be an optimistic choice."
     best = max(range(len(runs)), key=lambda index: scores[index] or 0)
     chosen = ", ".join(f"{key}={setting(values[best])}" for key, values in varied_settings(runs).items())
     return best, f"Validation data picks run {run_names(runs)[best]}{f' ({chosen})' if chosen else ''}."

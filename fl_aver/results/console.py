@@ -22,7 +22,7 @@ def _text(words: object, style: str = "") -> Text:
 
 
 def _table(names: Iterable[str], numbers: Iterable[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in names:
         table.add_column(Text(name), overflow="fold")
     for name in numbers:
@@ -62,7 +62,7 @@ def print_run(run: Run) -> None:
     console.print(_text(f"Classes: {', '.join(run.classes)}"))
     if run.arms:
         console.print("Test UAR (the mean of the classes' recalls) in %; gain is federated minus alone.")
-        console.print(_scores(run))
+        console.print("", _scores(run), "")
     verdict = wording.verdict(run)
     console.print(_text(verdict.headline, "bold"))
     for detail in verdict.details:
@@ -95,7 +95,7 @@ def print_comparison(runs: Sequence[Run]) -> None:
         cells = [row["run"], *settings, percent(row["validation"]), percent(row["uar"])]
         cells += [points(row["gain"]), interval(gain) if gain else MISSING, wording.duration(row["seconds"])]
         table.add_row(*map(_text, cells), style="bold" if index == best else "")
-    console.print(table)
+    console.print("", table, "")
     console.print(_text(sentence))
     for caveat in dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run)):
         console.print(_text(caveat, "yellow"))

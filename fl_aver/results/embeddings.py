@@ -9,6 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from fl_aver.files import replacing
+from fl_aver.results.tables import encodable
 
 _NAMES = ["branch", "arm", "label", "utterance"]
 
@@ -26,7 +27,9 @@ def write_embeddings(path: Path, table: pd.DataFrame) -> None:
         "ends": np.cumsum([len(vector) for vector in vectors]),
     }
     with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, {name: json.dumps(list(map(str, table[name]))) for name in _NAMES}))
+        scratch.write_bytes(
+            save(tensors, {name: json.dumps([encodable(str(one)) for one in table[name]]) for name in _NAMES})
+        )
 
 
 def read_embeddings(path: Path) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from fl_aver.results.embeddings import no_embeddings, read_embeddings, write_emb
 from fl_aver.results.gains import GAIN_COLUMNS, all_gains
 from fl_aver.results.run import Run
 from fl_aver.results.scores import METRICS, mean_scores, tally
-from fl_aver.results.tables import COLUMNS, Tables, conform, read_csv, write_csv
+from fl_aver.results.tables import COLUMNS, Tables, conform, encodable, read_csv, write_csv
 
 __all__ = ["FORMAT", "Run", "Tables", "find_runs", "read_run", "write_run"]
 
@@ -33,6 +33,7 @@ _PACKAGES = ("fl-aver", "torch", "flwr", "numpy", "av", "timm")
 
 def write_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:
     """Scores the tables and writes the folder. summary.json comes last, so it marks a finished run."""
+    config, facts = _json_data(config), _json_data(facts)
     classes = list(facts["protocol"]["classes"])
     frames = {name: conform(name, getattr(tables, name), classes) for name in COLUMNS}
     embeddings = no_embeddings() if tables.embeddings is None else tables.embeddings
@@ -55,7 +56,6 @@ def write_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], table
         }
     )
 
-    config = _json_data(config)
     for stale in (SUMMARY, _EMBEDDINGS, *(f"{name}.csv" for name in COLUMNS)):
         (folder / stale).unlink(missing_ok=True)
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
@@ -144,4 +144,4 @@ def _json_data(value: Any) -> Any:
         return _json_data(value.item())
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    return str(value) if isinstance(value, Path) else value
+    return encodable(str(value)) if isinstance(value, Path | str) else value

@@ -74,8 +74,8 @@ class _Pair:
 
     def narrowest(self, seeds: int) -> np.ndarray:
         """The half-width that chance allows, even where a few speakers happen to gain exactly alike."""
-        confidences = [rows["confidence"].to_numpy() for rows, _ in self.sides]
-        if np.array_equal(*confidences) and np.array_equal(*self.totals):
+        arm, baseline = (rows["confidence"].to_numpy() for rows, _ in self.sides)
+        if np.array_equal(arm, baseline) and np.array_equal(self.totals[0], self.totals[1]):
             return np.zeros(len(METRICS))  # One model in both arms, such as a head that is never shared.
         size, gain = self.sizes.sum() / seeds, np.abs(self.gain)
         return np.maximum(3 / size, 1.96 * np.sqrt(gain * (1 - gain) / size))  # The rule of three, and a binomial.
@@ -116,11 +116,10 @@ def paired_gain(decisions: pd.DataFrame, classes: int, arm: str, baseline: str) 
     cluster, seed, fold = (decisions[name].to_numpy() for name in ("cluster", "seed", "fold"))
     about = {"arm": arm, "baseline": baseline, "clusters": len(pd.unique(cluster))}
     width = _half_width(pair, cluster, seed, fold)
+    lows, highs = np.maximum(pair.gain - width, -1), np.minimum(pair.gain + width, 1)
     return [
         {**about, "metric": metric, "gain": gain, "low": low, "high": high}
-        for metric, low, gain, high in zip(
-            METRICS, *np.clip(pair.gain + np.outer([-1, 0, 1], width), -1, 1), strict=True
-        )
+        for metric, gain, low, high in zip(METRICS, pair.gain, lows, highs, strict=True)
     ]
 
 

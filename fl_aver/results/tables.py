@@ -1,6 +1,7 @@
 """The tables of a run, and their CSV form."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -46,16 +47,22 @@ def probability_columns(classes: list[str]) -> list[str]:
     return [f"p_{name}" for name in classes]
 
 
+def encodable(name: str) -> str:
+    """A file name that is not valid Unicode shows its odd bytes as escapes, and so cannot cost a finished run."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def conform(name: str, table: pd.DataFrame | None, classes: list[str]) -> pd.DataFrame:
     """The table with its documented columns, in order and with their types, followed by any others."""
     columns = [*COLUMNS[name], *(probability_columns(classes) if COLUMNS[name] is _PREDICTED else [])]
     if table is None or table.empty:
         table = pd.DataFrame(columns=columns)
+    table = table.rename(columns=encodable)
     typed = {}
     for column in columns:
         values = table[column]
         if column in _TEXT:
-            typed[column] = values.fillna("").astype(str)
+            typed[column] = _each(values.astype(object).fillna(""), lambda name: encodable(str(name)))
         elif column in _WHOLE:
             typed[column] = values.astype("int64")
         else:
@@ -64,16 +71,16 @@ def conform(name: str, table: pd.DataFrame | None, classes: list[str]) -> pd.Dat
     return table.assign(**typed)[columns + others].reset_index(drop=True)
 
 
-def as_text(cell: str) -> str:
-    """Puts an apostrophe before what a spreadsheet would run as a formula."""
-    return _NEEDS_GUARD.sub("'", cell)
+def _each(names: pd.Series, change: Callable[[str], str]) -> pd.Series:
+    """Changes each distinct name once, as columns are long and names few."""
+    return names.map({name: change(name) for name in names.unique()}).astype(str)
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
     guarded = table.copy()
     for column in table.select_dtypes(exclude="number"):
-        names = table[column].astype(str)
-        guarded[column] = names.map({name: as_text(name) for name in names.dropna().unique()})
+        guarded[column] = _each(table[column], lambda name: _NEEDS_GUARD.sub("'", str(name)))
     with replacing(path) as scratch:
         guarded.to_csv(scratch, index=False, lineterminator="\r\n")  # With CRLF, a lone CR in a name gets quoted too.
 
@@ -85,8 +92,7 @@ def read_csv(path: Path) -> pd.DataFrame:
         dtype=dict.fromkeys(_TEXT, str),
         keep_default_na=False,
         na_values={column: [""] for column in numbers},
-        float_precision="round_trip",
     )
     for column in _TEXT.intersection(table):
-        table[column] = table[column].map({name: _GUARD.sub("", name) for name in table[column].unique()})
+        table[column] = _each(table[column], lambda name: _GUARD.sub("", name))
     return table

@@ -58,3 +58,15 @@ def as_counts(run):
     predicted = run.predictions.filter(regex="^p_").idxmax(axis=1).str[2:]
     keys = ["seed", "fold", "arm", "client", "branch", "label", "predicted"]
     return run.predictions.assign(predicted=predicted).groupby(keys).size().reset_index(name="count")
+
+
+def embeddings(classes=EMOTIONS):
+    """Each class is a tight cluster of its own."""
+    random = np.random.default_rng(0)
+    rows = [
+        (branch, "federated", label, f"{label}/{take}", 9 * np.eye(size)[number] + random.normal(size=size))
+        for branch, size in (("audio", 16), ("video", 24))
+        for number, label in enumerate(classes)
+        for take in range(4)
+    ]
+    return pd.DataFrame(rows, columns=["branch", "arm", "label", "utterance", "vector"])

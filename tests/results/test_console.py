@@ -1,0 +1,80 @@
+import re
+
+import pytest
+
+from fl_aver.results.comparison import choice, varied_settings
+from fl_aver.results.console import print_comparison, print_run
+from fl_aver.results.wording import verdict
+from tests.results import made_up
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    return lambda: capsys.readouterr().out
+
+
+def test_the_table_has_each_clients_scores_and_gain(tmp_path, printed):
+    clients = ["[/b]", "\x1b[2Jx", "007"]
+    run = made_up.write(tmp_path, made_up.tables(clients=clients), skipped=[{"path": "a.wav", "reason": "empty"}])
+    print_run(run)
+    text = printed()
+    uar = 100 * run.client_scores.query("client == '[/b]' and branch == 'fused'").set_index("arm")["uar"]
+    cells = [f"{uar[arm]:.1f}" for arm in run.arms] + [f"{uar['federated'] - uar['local']:+.1f}"]
+    assert re.search(" +".join(map(re.escape, ["[/b]", *cells])), text)
+    for words in ("(synthetic)", "anger, disgust", "speaker-dependent", "1 file skipped", "Federation helps"):
+        assert words in text
+    assert "\x1b" not in text
+
+
+def test_many_clients_are_summarised(tmp_path, printed):
+    print_run(made_up.write(tmp_path, made_up.tables(clients=list(map(str, range(40))), speakers=1)))
+    text = printed()
+    assert "least: " in text
+    assert len(text.splitlines()) < 35
+
+
+@pytest.mark.parametrize(
+    ("skill", "words"),
+    [
+        ({"local": 2, "federated": 0.5}, "Federation hurts"),
+        ({"local": 1, "federated": 1}, "holds zero"),
+        ({"local": 1, "federated": 3, "centralized": 2}, "closes all of the distance"),
+        ({"local": 2, "federated": 3, "centralized": 0}, "no distance to close"),
+        ({"centralized": 1}, "needs both"),
+        ({"local": 1, "centralized": 2}, "needs both"),
+    ],
+)
+def test_the_verdict_follows_the_evidence(tmp_path, printed, skill, words):
+    print_run(made_up.write(tmp_path, made_up.tables(skill=skill, branches=["fused"])))
+    assert words in " ".join(printed().split())
+
+
+def test_the_share_of_the_distance_closed(tmp_path):
+    run = made_up.write(tmp_path, made_up.tables(skill={"local": 0, "federated": 1, "centralized": 3}))
+    local, federated, centralized = map(run.score, run.arms)
+    assert f"closes {(federated - local) / (centralized - local):.0%} of" in verdict(run).details[1]
+
+
+def test_validation_data_picks_the_run_even_against_test_scores(tmp_path, printed):
+    good, poor = (made_up.tables(skill={"federated": skill}, speakers=1)["predictions"] for skill in (3, 0))
+    runs = [
+        made_up.write(tmp_path / str(job), {"predictions": test, "validation": validation}, config={"lr": job + 0.5})
+        for job, (test, validation) in enumerate([(good, poor), (poor, good)])
+    ]
+    print_comparison(runs)
+    assert "picks run 1 (lr=1.5)" in printed()
+    assert choice([runs[0], made_up.write(tmp_path / "2", {"predictions": good})])[0] is None
+    assert choice([runs[0], made_up.write(tmp_path / "3", {"validation": good}, config={"seeds": [1]})])[0] is None
+
+
+def test_varied_settings_leave_out_folders_and_what_a_group_brings(tmp_path):
+    strategies = [{"_target_": "a.FedAvg"}, {"_target_": "a.FedProx", "mu": 0.1}, {"_target_": "a.FedProx", "mu": 1}]
+    runs = [
+        made_up.write(
+            tmp_path / str(job), {}, config={"strategy": strategy, "output_dir": job, "cache_dir": job, "n": 1}
+        )
+        for job, strategy in enumerate(strategies)
+    ]
+    assert varied_settings(runs[:2]) == {"strategy": ["FedAvg", "FedProx"]}
+    assert varied_settings(runs)["strategy.mu"] == [None, 0.1, 1]
