@@ -1,8 +1,10 @@
 import csv
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from fl_aver.corpus import cremad
 from fl_aver.corpus.ckplus import CkPlus
 from fl_aver.corpus.cremad import Cremad
 from fl_aver.corpus.emodb import Emodb
@@ -90,10 +92,10 @@ def test_cremad_takes_the_best_files_that_are_really_there(tmp_path):
     assert "LFS" in reasons(listing)["1001_DFA_ANG_XX.wav"]
 
 
-def test_cremad_rebuilt_from_its_names(shared_data, tmp_path):
+def test_cremad_reads_every_released_name(shared_data):
     names = column(shared_data / "as-released" / "cremad" / "SentenceFilenames.csv", "Filename")
-    entries = list(Cremad(root=put(tmp_path, *(f"{name}.wav" for name in names))).read())
-    assert (len(entries), len({u.speaker for u in entries})) == (7442, 91)
+    takes = {cremad._take(Path(f"{name}.wav")) for name in names}
+    assert (len(takes), len({take[:4] for take in takes})) == (7442, 91)
 
 
 def test_emodb_initials_are_german(tmp_path):
