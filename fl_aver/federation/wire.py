@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr import app
+from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.common.constant import SType
 from flwr.supercore.task_identity import TaskIdentity
 
 from fl_aver.tensors import Tensors
@@ -16,8 +19,28 @@ class Payload(NamedTuple):
     tensors: Tensors
 
 
+class Array(app.Array):
+    """A read-only view that becomes bytes only if it leaves the process. Flower sends the class's name with it."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.dtype, self.shape, self.stype = values.dtype.name, values.shape, SType.NUMPY
+        self._values = values.view()
+        self._values.flags.writeable = False
+
+    @cached_property
+    def data(self) -> bytes:  # type: ignore[override]
+        return app.Array(self._values).data
+
+    def numpy(self) -> np.ndarray:
+        # Whoever has the bytes may have replaced them.
+        return super().numpy() if "data" in vars(self) else self._values
+
+
 def to_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:
-    return ArrayRecord({name: Array(np.asarray(array)) for name, array in tensors.items()})
+    # The constructor would turn each array into bytes.
+    record = ArrayRecord()
+    record.update({name: Array(np.asarray(array)) for name, array in tensors.items()})
+    return record
 
 
 def from_record(record: ArrayRecord) -> Tensors:

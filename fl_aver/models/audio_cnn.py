@@ -15,6 +15,8 @@ _FOURIER_BATCH = 5
 class AudioCnnNetwork(Network):
     """Four strided convolutions and two dense layers over 8-bit spectrograms of shape [N, 128, 170]."""
 
+    static = True
+
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(1, 64, 7, stride=2)

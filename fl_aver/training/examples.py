@@ -18,11 +18,11 @@ class Examples:
         self.owners = np.repeat(np.arange(len(utterances)), self.counts)
         self.labels = self.utterance_labels[self.owners]
         self._places = np.arange(len(self.owners)) - (np.cumsum(self.counts) - self.counts)[self.owners]
-        self._windows = windows
+        self.windows = windows
 
     def __len__(self) -> int:
         return len(self.owners)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         where = zip(self.owners[indices].tolist(), self._places[indices].tolist(), strict=True)
-        return np.array([self._windows[owner][place] for owner, place in where])
+        return np.array([self.windows[owner][place] for owner, place in where])

@@ -1,0 +1,84 @@
+"""Runs clients side by side in threads, and hands back their results in order."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
+from time import thread_time
+from typing import TypeVar
+
+from fl_aver.processor import cores
+from fl_aver.training.cancellation import run_until
+
+T = TypeVar("T")
+
+# Each lane holds a network, an optimiser and a batch's activations.
+MOST_LANES = {"cpu": 8, "cuda": 4}
+# A call as short as this is mostly Python, which threads make slower.
+BRIEF_SECONDS = 0.01
+
+
+def lanes_for(calls: int, threads: int, device: str) -> int:
+    """Three clients on two cores all run at once, since two and then one would leave a core idle."""
+    slots = max(cores() // threads, 1)
+    # The threads of one client wait for each other by spinning, so those must not share a core.
+    lanes = math.ceil(calls / max(calls // slots, 1)) if threads == 1 else min(calls, slots)
+    return min(calls if device == "cuda" else lanes, MOST_LANES[device])
+
+
+class Lanes:
+    """The threads last, so that each builds its network once."""
+
+    def __init__(self) -> None:
+        self._threads = [ThreadPoolExecutor(1, "client") for _ in range(max(MOST_LANES.values()))]
+
+    def run(self, calls: Sequence[Callable[[], T]], lanes: int) -> Iterator[T]:
+        """Holds at most one result more than there are lanes. The first error stops the other calls and is raised."""
+        waiting, started = deque(calls), deque[Future[T]]()
+        busy: dict[int, Future[T]] = {}
+        stop, brief = threading.Event(), False
+
+        def timed(call: Callable[[], T]) -> T:
+            nonlocal brief
+            start = thread_time()
+            result = call()
+            brief = thread_time() - start < BRIEF_SECONDS
+            return result
+
+        try:
+            while waiting or started:
+                if not started and (brief or lanes == 1):
+                    yield timed(waiting.popleft())
+                    continue
+                for lane in range(lanes):
+                    if lane in busy and busy[lane].done():
+                        busy.pop(lane).result()
+                    if lane not in busy and waiting and len(started) <= lanes and not (brief and started):
+                        call = partial(run_until, stop, partial(timed, waiting.popleft()))
+                        busy[lane] = self._threads[lane].submit(copy_context().run, call)
+                        started.append(busy[lane])
+                if started[0].done():
+                    yield started.popleft().result()
+                else:
+                    wait(busy.values(), return_when=FIRST_COMPLETED)
+        finally:
+            stop.set()
+            wait(busy.values())
+
+
+@contextmanager
+def meanwhile(call: Callable[[], T], threads: int) -> Iterator[Callable[[], T]]:
+    """Yields a function that gives the result of `call`. A call of one thread runs beside the block's own work."""
+    if threads > 1:
+        yield call
+        return
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.submit(run_until, stop, call).result
+        finally:
+            stop.set()

@@ -1,0 +1,116 @@
+"""Gradient steps: one at a time on any device, or replayed from a CUDA graph."""
+
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.nadam import nadam
+
+from fl_aver.branches.branch import Branch
+from fl_aver.models.network import Network
+from fl_aver.training.machine import drawing, generator_lock
+
+
+class Descent:
+    """A network with its optimiser.
+
+    It calls PyTorch's optimisers as functions, since their classes import the compiler, which takes seconds.
+    """
+
+    def __init__(self, network: Network, branch: Branch, lr: float, proximal: float) -> None:
+        self.network, self.branch, self.lr, self.proximal = network, branch, lr, proximal
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.total_loss = self.parameters[0].new_zeros(())
+        self._anchors = [torch.empty_like(parameter) for parameter in self.parameters if proximal]
+        # For each parameter: the two moments, the number of steps, and Nadam's product of momenta.
+        self._states = [
+            () if branch.optimizer == "sgd" else (torch.empty_like(p), torch.empty_like(p), *p.new_empty(2))
+            for p in self.parameters
+        ]
+        self._seed = 0
+
+    @torch.no_grad()
+    def restart(self, seed: int) -> None:
+        """Forgets earlier steps, and takes the present weights as those that FedProx pulls towards."""
+        self._seed = seed
+        self.total_loss.zero_()
+        for anchor, parameter in zip(self._anchors, self.parameters, strict=False):
+            anchor.copy_(parameter)
+        for state in self._states:
+            for tensor, value in zip(state, (0, 0, 0, 1), strict=False):
+                tensor.fill_(value)
+
+    def step(self, windows: Tensor, labels: Tensor) -> None:
+        loss = self._loss(windows, labels)
+        gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        with torch.no_grad():
+            self._update({index: gradient for index, gradient in enumerate(gradients) if gradient is not None})
+            self.total_loss.add_(loss, alpha=len(labels))
+
+    def _loss(self, windows: Tensor, labels: Tensor) -> Tensor:
+        self._seed += 1
+        with nullcontext() if getattr(self.network, "static", False) else drawing(self._seed):
+            return self.network.loss(self.network(windows), labels)
+
+    def _update(self, used: dict[int, Tensor]) -> None:
+        parameters = [self.parameters[index] for index in used]
+        # The fused kernel walks memory, so a gradient must be laid out like its parameter.
+        gradients = [
+            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
+            for parameter, gradient in zip(parameters, used.values(), strict=True)
+        ]
+        if self.proximal:
+            pulls = (self.parameters[index] - self._anchors[index] for index in used)
+            gradients = [each.add(pull, alpha=self.proximal) for each, pull in zip(gradients, pulls, strict=True)]
+        decay = self.branch.weight_decay
+        if self.branch.optimizer == "sgd":
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.sub_(gradient.add(parameter, alpha=decay) if decay else gradient, alpha=self.lr)
+            return
+        means, squares, steps, products = map(list, zip(*(self._states[index] for index in used), strict=True))
+        moments = (parameters, gradients, means, squares)
+        common: dict = {"lr": self.lr, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "maximize": False}
+        common |= {"weight_decay": decay, "decoupled_weight_decay": True, "capturable": parameters[0].is_cuda}
+        if self.branch.optimizer == "nadam":
+            nadam(*moments, products, steps, foreach=True, momentum_decay=4e-3, **common)
+        else:
+            adam(*moments, [], steps, fused=True, amsgrad=False, **common)
+
+
+class GraphedDescent(Descent):
+    """For a static network on a GPU. Python launches kernels far more slowly than the card runs them, so a step on a
+    full batch is recorded once and replayed. Recording takes steps, so load the weights afterwards.
+    """
+
+    def record(self, windows: Tensor, labels: Tensor, generator: torch.Generator) -> None:
+        self._windows, self._labels = windows.clone(), labels.clone()
+        self._graph = torch.cuda.CUDAGraph()
+        self._graph.register_generator_state(generator)
+        self.restart(0)
+        # High-priority streams come from a pool of their own, so no other thread's work can end up in the recording.
+        stream = torch.cuda.Stream(priority=-1)
+        stream.wait_stream(torch.cuda.current_stream())
+        with generator_lock, torch.cuda.stream(stream), torch.autograd.set_multithreading_enabled(False):
+            super().step(self._windows, self._labels)
+            self._graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                super().step(self._windows, self._labels)
+            finally:
+                self._graph.capture_end()
+            stream.synchronize()
+
+    def step(self, windows: Tensor, labels: Tensor) -> None:
+        if len(labels) != len(self._labels):
+            with torch.autograd.set_multithreading_enabled(False):
+                return super().step(windows, labels)
+        self._windows.copy_(windows)
+        self._labels.copy_(labels)
+        # A replay consults the default generator, which another thread's recording claims.
+        with generator_lock:
+            self._graph.replay()
+
+    def _loss(self, windows: Tensor, labels: Tensor) -> Tensor:
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.autocast("cuda", torch.bfloat16, enabled=native, cache_enabled=False):
+            return super()._loss(windows, labels)
