@@ -5,8 +5,12 @@ import numpy as np
 from fl_aver.features.front_end import NoSignal
 
 FRAME_SECONDS = 0.02
-# Decibels below full scale. A recording that never gets louder than this is silent.
+# All in decibels. A recording that stays below SILENCE is silent, and so is one below QUIET that is also steady.
+MUTED = -100.0
 SILENCE = -70.0
+QUIET = -35.0
+STEADY = 6.0
+USUAL_PEAK = -20.0
 
 
 def frame_levels(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -19,8 +23,19 @@ def frame_levels(samples: np.ndarray, rate: int) -> np.ndarray:
 def trim_to_speech(samples: np.ndarray, rate: int, *, below_peak: float = 35.0, margin: float = 0.1) -> np.ndarray:
     """From `margin` seconds before the first loud frame to as long after the last. Pauses between words stay."""
     levels = frame_levels(samples, rate)
-    if not len(levels) or levels.max() < SILENCE:
-        raise NoSignal("the sound is silent")
-    loud = np.flatnonzero(levels > levels.max() - below_peak)
+    if not len(levels) or (peak := levels.max()) < SILENCE:
+        raise NoSignal("silence")
+    # A muted stretch, as at the start of a recording, is not the room's noise.
+    background = np.percentile(levels[levels > MUTED], 10)
+    if peak < QUIET and peak - background < STEADY:
+        raise NoSignal("only background noise")
+    above_noise = min(background + STEADY, peak - below_peak / 2)
+    loud = np.flatnonzero(levels > max(peak - below_peak, above_noise))
     start, end = loud[0] * FRAME_SECONDS - margin, (loud[-1] + 1) * FRAME_SECONDS + margin
     return samples[max(round(start * rate), 0) : round(end * rate)]
+
+
+def levelled(samples: np.ndarray, rate: int) -> np.ndarray:
+    """The same sound at one peak loudness, so that a microphone's gain and distance do not read as emotion."""
+    gain = 10 ** ((USUAL_PEAK - float(frame_levels(samples, rate).max())) / 20)
+    return (samples - samples.mean()) * gain

@@ -1,0 +1,16 @@
+# A linear head on the first layers of Whisper's encoder.
+_target_: fl_aver.branches.whisper.Whisper
+size: base  # tiny, base or small
+weights: null  # by default openai/whisper-SIZE; or another model on the Hugging Face hub, or a local safetensors file
+layers: 3  # the encoder layers that are run
+pooled_layers: 2  # how many of the last of those the head reads
+solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
+# For closed_form:
+group: 1024  # features per discriminant; a message grows in proportion
+shrinkage: 0.3
+temperature: 3.0
+# For descent, and for fine-tuning:
+lr: 1e-3
+batch_size: 32
+optimizer: adam
+weight_decay: 0.0

@@ -1,0 +1,15 @@
+# A linear head on aligned faces, seen through the early blocks of an ImageNet MobileNetV2.
+_target_: fl_aver.branches.face.Face
+mode: federated  # federated: the head and the trainable blocks are shared. frozen: each client keeps its own head
+trainable_blocks: 0  # up to 2; only with mode=federated and solver=descent
+weights: timm/mobilenetv2_100.ra_in1k  # a model on the Hugging Face hub, or a local safetensors file
+solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
+# For closed_form:
+group: 384  # features per discriminant; a message grows in proportion
+shrinkage: 0.3
+temperature: 3.0
+# For descent, and for fine-tuning:
+lr: 3e-4
+batch_size: 32
+optimizer: adam
+weight_decay: 0.0

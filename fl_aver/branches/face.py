@@ -1,0 +1,41 @@
+"""`video=face`: a linear head on aligned faces."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from fl_aver.branches.linear import Group, LinearBranch
+from fl_aver.errors import UserError
+from fl_aver.features.face import FEATURES, FaceSummary
+from fl_aver.settings import settings
+
+if TYPE_CHECKING:
+    from fl_aver.models.network import Network
+
+
+@settings
+class Face(LinearBranch):
+    mode: Literal["frozen", "federated"] = "federated"
+    trainable_blocks: Annotated[int, Field(ge=0, le=2)] = 0
+    weights: str = "timm/mobilenetv2_100.ra_in1k"
+    group: Group = 384
+
+    def __post_init__(self) -> None:
+        if self.front_end().trainable_blocks and not self.descends:
+            raise UserError("Blocks have no closed form. Set video.solver=descent, or video.trainable_blocks=0.")
+
+    @property
+    def federates(self) -> bool:
+        return self.mode == "federated"
+
+    def front_end(self) -> FaceSummary:
+        return FaceSummary(weights=self.weights, trainable_blocks=self.trainable_blocks if self.federates else 0)
+
+    def network(self, classes: int, pretrained: bool = True) -> "Network":
+        if not (trainable := self.front_end().trainable_blocks):
+            return self.linear_head(FEATURES, classes)
+
+        from fl_aver.features.encoders.face import split_face_encoder
+        from fl_aver.models.linear_head import LinearHead
+
+        return LinearHead(FEATURES, classes, split_face_encoder(self.weights if pretrained else None, trainable)[1])

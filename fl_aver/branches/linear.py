@@ -1,0 +1,33 @@
+"""What the branches that put a linear head on frozen features have in common."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from fl_aver.branches.branch import Branch
+from fl_aver.settings import Positive, settings
+
+if TYPE_CHECKING:
+    from fl_aver.models.network import Network
+
+Group = Annotated[int, Field(ge=1, le=4096)]
+
+
+@settings
+class LinearBranch(Branch):
+    solver: Literal["closed_form", "descent"] = "closed_form"
+    # These three shape the closed form alone.
+    group: Group = 1024
+    shrinkage: Annotated[float, Field(ge=1e-3)] = 0.3
+    temperature: Positive = 3.0
+
+    @property
+    def descends(self) -> bool:
+        return self.solver == "descent"
+
+    def linear_head(self, features: int, classes: int) -> "Network":
+        from fl_aver.models.linear_head import Discriminant, DiscriminantHead, LinearHead
+
+        if self.descends:
+            return LinearHead(features, classes)
+        return DiscriminantHead(features, classes, Discriminant(self.group, self.shrinkage, self.temperature))

@@ -1,0 +1,70 @@
+"""Speech through the first layers of Whisper's encoder, averaged over time."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+
+from fl_aver.corpus.utterance import Modality
+from fl_aver.errors import UserError
+from fl_aver.features.front_end import FrontEnd, Recording
+from fl_aver.features.mel import log_mel
+from fl_aver.features.pretrained import pretrained_digest
+from fl_aver.features.speech import levelled, trim_to_speech
+from fl_aver.settings import settings
+
+if TYPE_CHECKING:
+    from torch import nn
+
+WhisperSize = Literal["tiny", "base", "small"]
+
+RATE = 16_000
+BANDS = 80
+# Attention costs the square of a window's length, so longer speech is cut into equal windows.
+LONGEST_SECONDS = 8
+WIDTHS = {"tiny": 384, "base": 512, "small": 768}
+DEPTHS = {"tiny": 4, "base": 6, "small": 12}
+
+
+def whisper_input(samples: np.ndarray) -> np.ndarray:
+    """The spectrogram that Whisper was trained on, without its padding to 30 seconds."""
+    return (log_mel(samples, RATE, fft=400, hop=160, bands=BANDS)[:, :-1] + 4) / 4
+
+
+@settings
+class WhisperSummary(FrontEnd):
+    modality: ClassVar[Modality] = "audio"
+
+    size: WhisperSize
+    weights: str
+    layers: int
+    pooled_layers: int
+
+    def __post_init__(self) -> None:
+        if not self.pooled_layers <= self.layers <= DEPTHS[self.size]:
+            raise UserError(
+                f"Whisper {self.size} has {DEPTHS[self.size]} layers. Set audio.layers ({self.layers}) to no more "
+                f"than that, and audio.pooled_layers ({self.pooled_layers}) to no more than audio.layers."
+            )
+
+    @property
+    def features(self) -> int:
+        return 4 * WIDTHS[self.size] * self.pooled_layers
+
+    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
+        """One batch of shape [1, 80, frames] per window."""
+        speech = levelled(trim_to_speech(recording.sound(RATE), RATE), RATE)
+        for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
+            yield whisper_input(window)[None]
+
+    def encoder(self, pretrained: bool = True) -> "nn.Module":
+        from fl_aver.features.encoders.whisper import WhisperLayers
+
+        encoder = WhisperLayers(BANDS, WIDTHS[self.size], self.layers, self.pooled_layers)
+        if pretrained:
+            encoder.load_pretrained(self.weights)
+        return encoder
+
+    def weights_digest(self) -> str:
+        return pretrained_digest(self.weights)
