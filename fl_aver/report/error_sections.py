@@ -8,7 +8,7 @@ from fl_aver.report.gain_sections import titled
 from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series
 from fl_aver.results.run import Run
 from fl_aver.results.scores import emotion_scores
-from fl_aver.results.wording import ARM_TITLES, branch_title
+from fl_aver.results.wording import ARM_TITLES, branch_title, client_title
 
 _RATES = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
 _MOST_MATRICES = 9
@@ -34,7 +34,7 @@ def by_emotion(run: Run) -> Section:
     arms = _confusions(run, decisions[fused], "arm", {name: ARM_TITLES[name] for name in run.arms})
     branches = _confusions(run, decisions[main], "branch", {name: branch_title(name) for name in run.branches})
     few = run.clients if 1 < len(run.clients) <= _MOST_MATRICES else []
-    clients = _confusions(run, decisions[fused & main], "client", {name: name for name in few})
+    clients = _confusions(run, decisions[fused & main], "client", {name: client_title(name) for name in few})
     columns = 3 if len(run.classes) <= 10 else 2 if len(run.classes) <= 16 else 1
 
     pooled = emotion_scores(decisions[fused], run.classes, ["arm"]).pivot(index="emotion", columns="arm")

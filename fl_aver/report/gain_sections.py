@@ -9,7 +9,7 @@ from fl_aver.report.svg import Panel, Style
 from fl_aver.results.gains import paired_gain
 from fl_aver.results.run import Gain, Run
 from fl_aver.results.scores import METRICS
-from fl_aver.results.wording import ARM_TITLES, METRIC_TITLES, branch_title, interval, per_client, points
+from fl_aver.results.wording import ARM_TITLES, METRIC_TITLES, branch_title, client_title, interval, per_client, points
 
 MOST_ROWS = 24
 GAIN_TITLES = {"gain": "Gain", "low": "95% low", "high": "95% high"}
@@ -75,7 +75,7 @@ def by_client(run: Run) -> Section:
     scores = per_client(run)
     if len(scores) <= MOST_ROWS:
         gains = [_client_gain(run, client) for client in scores.index]
-        panels = _scores_and_gains(run, list(scores.index), scores, gains)
+        panels = _scores_and_gains(run, list(map(client_title, scores.index)), scores, gains)
         caption = "Each client's fused result. Its 95% interval rests on its own test speakers, and needs two or more."
     else:
         rank = np.arange(1, len(scores) + 1)

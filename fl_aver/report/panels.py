@@ -12,6 +12,7 @@ from fl_aver.report.svg import GRID, INK, LETTER, MUTED, Canvas, Style
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#1c2430", "#8c6d31", "#999999")
 ARM_STYLES = {"local": Style("#e69f00", 1), "federated": Style("#0072b2", 0), "centralized": Style("#009e73", 2)}
+_DASHES = ("none", "6 4", "2 3", "8 3 2 3")
 
 
 def nth_style(number: int) -> Style:
@@ -97,13 +98,15 @@ class Plot(_OfSeries):
         if self.bare:
             canvas.add("rect", x=left, y=0, width=width - left, height=bottom + 4, fill="none", stroke=GRID)
         height = bottom + 8 if self.bare else self._frame(canvas, x, y)
-        for series in self.series:
+        # The solid line lies under the dashed ones, so that equal curves all show.
+        for series in sorted(self.series, key=lambda series: series.style.shape):
             rows = series.rows()
             points = [(x(at), y(value)) for at, value in rows[:, :2]]
             for at, _, low, high in rows[np.isfinite(rows).all(axis=1)]:
                 canvas.line([(x(at), y(low)), (x(at), y(high))], series.style.colour, 1.4, opacity="0.7")
             if series.joined:
-                canvas.line(points, series.style.colour, 1.8, stroke_linejoin="round")
+                dashes = _DASHES[series.style.shape % len(_DASHES)]
+                canvas.line(points, series.style.colour, 1.8, stroke_linejoin="round", stroke_dasharray=dashes)
             every = math.ceil(len(points) / 15) if series.joined and points else 1
             canvas.marks(points[::every], series.style, series.size, series.opacity)
         return height

@@ -31,6 +31,7 @@ def run_report(run: Run) -> Report:
 
 def _facts(run: Run) -> dict[str, str]:
     stated = {name: value for name, value in run.protocol.items() if name not in ("caveats", "synthetic")}
+    stated["seeds"] = wording.setting(stated["seeds"]) if "seeds" in stated else None
     for title, key in (("seconds", "timings"), ("trainings", "trainings"), ("versions", "versions")):
         values = (run.summary.get(key) or {}).items()
         stated[title] = [

@@ -74,7 +74,7 @@ def _runs(runs: Sequence[Run], table: pd.DataFrame, keys: list[str], best: int |
     frame = pd.DataFrame(named | ({"Arm": arms} if len(set(arms)) > 1 else {}) | numbers).dropna(axis=1, how="all")
     caption = (
         f"Fused scores in %{f', {arms[0].lower()}' if len(set(arms)) == 1 else ''}, and UAR gains over training alone."
-        " A job that reuses trainings is quick; the training time counts them in full."
+        " A job that reuses trainings is quick; the training time counts them in full, summed over arms and clients."
     )
     formats = {**GAIN_FORMATS, **dict.fromkeys([*keys, "Epsilon"], "g"), "Membership AUC": ".3f"}
     return Table("comparison", caption, frame, formats, marked=best)

@@ -7,7 +7,7 @@ from fl_aver.report.gain_sections import MOST_ROWS, titled
 from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series
 from fl_aver.results.run import Run
 from fl_aver.results.scores import in_order, naturally
-from fl_aver.results.wording import ARM_TITLES, branch_title
+from fl_aver.results.wording import ARM_TITLES, branch_title, client_title
 
 _CURVES = {
     "loss": ("training loss", 1),
@@ -72,10 +72,11 @@ def data(run: Run) -> Section:
     trainings = len(holdings[["seed", "fold"]].drop_duplicates())
     held = holdings.groupby(["subset", "client", "emotion"])["utterances"].sum() / max(trainings, 1)
     clients = naturally(holdings["client"].unique())
+    names = list(map(client_title, clients[:MOST_ROWS]))
     for subset in (name for name in ("train", "validation", "test") if (holdings["subset"] == name).any()):
         grid = held[subset].unstack().reindex(index=clients[:MOST_ROWS], columns=run.classes).fillna(0).to_numpy()
         if grid.any():
-            panels.append(Heatmap(subset.capitalize(), grid, clients[:MOST_ROWS], run.classes, grid.max()))
+            panels.append(Heatmap(subset.capitalize(), grid, names, run.classes, grid.max()))
     some = f" These are the first {MOST_ROWS} of {len(clients):,} clients." if len(clients) > MOST_ROWS else ""
     caption = f"Who holds which emotions: utterances per client, as the mean over folds and seeds.{some}"
     skipped = pd.DataFrame(run.summary.get("skipped") or [], columns=["path", "reason"])

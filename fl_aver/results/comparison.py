@@ -3,6 +3,8 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,27 @@ _PLACES = {"output_dir", "cache_dir"}
 _NO_GAIN = Gain(math.nan, math.nan, math.nan, 0)
 
 
+@cache
+def _option(group: str, target: str) -> str:
+    """The word that users type for a class, such as `fedavg`, where just one shipped config names that class."""
+    shipped = (
+        path
+        for folder in resources.files("fl_aver.conf").iterdir()
+        if folder.name == group
+        for path in folder.iterdir()
+    )
+    names = [path.name for path in shipped if target in path.read_text(encoding="utf-8").split()]
+    return names[0].removesuffix(".yaml") if len(names) == 1 else target.rpartition(".")[2]
+
+
 def _leaves(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in config.items():
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{key}.")
         elif key == "_target_":
-            yield prefix.rstrip("."), str(value).rpartition(".")[2]
+            yield prefix.rstrip("."), _option(prefix.rstrip("."), str(value))
         elif prefix + key not in _PLACES:
-            yield prefix + key, value
+            yield prefix + key, "none" if value is None else value
 
 
 def _kinds(*columns: list[Any]) -> int:

@@ -44,6 +44,10 @@ def branch_title(branch: str) -> str:
     return f"{branch.capitalize()} fusion" if branch in ("late", "middle", "early") else branch.capitalize()
 
 
+def client_title(client: str) -> str:
+    return f"Client {client}" if client.isdecimal() else client
+
+
 def corpus_title(run: Run) -> str:
     title = str(run.protocol.get("corpus", "Unnamed corpus"))
     return f"{title} (synthetic)" if run.protocol.get("synthetic") and "synthetic" not in title.lower() else title
@@ -63,8 +67,8 @@ def protocol_line(run: Run, sizes: bool = True) -> str:
 
 def caveats(run: Run) -> list[str]:
     notes = list(run.protocol.get("caveats") or [])
-    if run.protocol.get("synthetic") and not any("synthetic" in note.lower() for note in notes):
-        notes.insert(0, "The corpus is synthetic: these scores show that the pipeline works, and are no real accuracy.")
+    if run.protocol.get("synthetic") and not notes:
+        notes.append("The corpus is synthetic: these scores show that the pipeline works, and are no real accuracy.")
     if skipped := run.summary.get("skipped"):
         notes.append(f"{counted(len(skipped), 'file')} skipped; summary.json gives the reasons.")
     return notes
@@ -139,7 +143,7 @@ def _least_gain(run: Run) -> str | None:
     if len(gains) < 2:
         return None
     ahead = f"{(gains > 1e-12).sum():,} of {len(gains):,} clients gain"
-    return f"{ahead}. The client that gains least is {gains.idxmin()}, with {points(gains.min())} points."
+    return f"{ahead}. The least gain is {points(gains.min())} points, at {client_title(str(gains.idxmin()))}."
 
 
 def _basis(run: Run, gain: Gain) -> str | None:
@@ -151,6 +155,6 @@ def _basis(run: Run, gain: Gain) -> str | None:
     seeds = run.client_scores["seed"].nunique()
     if seeds == 1:
         return (
-            f"The interval rests on {gain.clusters:,} test {unit} and one seed; more seeds would test training's luck."
+            f"The interval rests on {gain.clusters:,} test {unit} and one seed, so it leaves out the luck of training."
         )
     return f"The interval rests on {gain.clusters:,} test {unit} and {seeds} seeds."

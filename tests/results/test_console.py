@@ -1,6 +1,8 @@
 import re
+from importlib import resources
 
 import pytest
+import yaml
 
 from fl_aver.results.comparison import choice, varied_settings
 from fl_aver.results.console import print_comparison, print_run
@@ -69,12 +71,16 @@ def test_validation_data_picks_the_run_even_against_test_scores(tmp_path, printe
 
 
 def test_varied_settings_leave_out_folders_and_what_a_group_brings(tmp_path):
-    strategies = [{"_target_": "a.FedAvg"}, {"_target_": "a.FedProx", "mu": 0.1}, {"_target_": "a.FedProx", "mu": 1}]
+    strategies = [
+        yaml.safe_load((resources.files("fl_aver.conf") / "strategy/fedavg.yaml").read_text()),
+        {"_target_": "a.FedProx", "mu": 0.1},
+        {"_target_": "a.FedProx", "mu": 1},
+    ]
     runs = [
         made_up.write(
             tmp_path / str(job), {}, config={"strategy": strategy, "output_dir": job, "cache_dir": job, "n": 1}
         )
         for job, strategy in enumerate(strategies)
     ]
-    assert varied_settings(runs[:2]) == {"strategy": ["FedAvg", "FedProx"]}
+    assert varied_settings(runs[:2]) == {"strategy": ["fedavg", "FedProx"]}
     assert varied_settings(runs)["strategy.mu"] == [None, 0.1, 1]
