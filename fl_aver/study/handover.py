@@ -4,13 +4,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from fl_aver.features.media import FileRecording
 from fl_aver.files import write_json
 from fl_aver.inference.bundle import MANIFEST, Bundle, SavedBranch
+from fl_aver.inference.presence import needs_of
 from fl_aver.settings import plain
 from fl_aver.study.tables import Finished
 from fl_aver.tensors import load_tensors, save_tensors
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Training
+
+_SAMPLED_TAKES = 16
 
 
 def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> None:
@@ -46,4 +50,13 @@ def _save_branch(folder: Path, training: Training, holders: dict[str, Client]) -
         branch=training.branch,
         encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
         weights={name: paths for name, paths in files.items() if paths},
+        needs=needs_of(features.front_end.modality, _sampled_takes(training, holders)),
     )
+
+
+def _sampled_takes(training: Training, holders: dict[str, Client]) -> list[FileRecording]:
+    """Some of the takes that this branch was trained on, spread over the clients."""
+    distinct = {holder.name: holder for holder in holders.values()}.values()
+    takes = [(holder, take) for holder in distinct for take in holder.holding(training).train]
+    sample = takes[:: len(takes) // _SAMPLED_TAKES or 1]
+    return [FileRecording.of(take) for holder, take in sample if len(holder.features(training).windows(take))]
