@@ -17,7 +17,8 @@ _LONGEST_SIDE = 4
 _BORDER = 0.2
 # A close look sees the face at this size, in a patch of that size.
 _FACE, _PATCH = 48, 76
-_LEAST_HITS = 4
+# Faces get dozens of hits in a close look, and things that merely resemble one get a handful.
+_LEAST_HITS = 16
 _TILTS = (0.0, -20.0, 20.0)
 _ROLLS = np.arange(-12.0, 13.0, 3.0)
 

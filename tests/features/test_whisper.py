@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from fl_aver.branches.whisper import Whisper
+from fl_aver.errors import UserError
+from fl_aver.features.extraction import encode_with
+from fl_aver.features.media import BufferedRecording
+from fl_aver.features.whisper import whisper_input
+from tests.clips import tone
+
+
+def test_matches_the_reference_implementation(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+    torch.manual_seed(0)
+    config = transformers.WhisperConfig(encoder_layers=3, max_source_positions=50, init_std=0.05)
+    reference, hidden = WhisperEncoder(config).eval(), []
+    for layer in reference.layers[1:]:
+        layer.fc2.register_forward_pre_hook(lambda _, inputs: hidden.append(inputs[0].mean(dim=1)))
+    save_file(reference.state_dict(prefix="model.encoder."), tmp_path / "model.safetensors")
+    samples = tone(1) + np.random.default_rng(0).normal(0, 0.01, 16_000).astype(np.float32)
+    spectrogram = transformers.WhisperFeatureExtractor(chunk_length=1)(samples, sampling_rate=16_000).input_features
+
+    np.testing.assert_allclose(whisper_input(samples), spectrogram[0], atol=1e-4)
+    with torch.no_grad():
+        reference(torch.tensor(np.array(spectrogram)))
+        ours = Whisper(size="tiny", weights=str(tmp_path)).front_end().encoder()(torch.tensor(np.array(spectrogram)))
+    torch.testing.assert_close(ours, torch.stack(hidden, dim=2).flatten(1), atol=1e-4, rtol=1e-4)
+    with pytest.raises(UserError, match="width 512"):
+        Whisper(weights=str(tmp_path)).front_end().encoder()
+
+
+@pytest.mark.parametrize(("seconds", "windows"), [(0.02, 1), (8, 1), (8.1, 2)])
+def test_speech_of_any_length_gives_windows_of_one_shape(seconds, windows):
+    front_end = Whisper(size="tiny", weights="./absent", layers=1, pooled_layers=1).front_end()
+    encode = encode_with(front_end.encoder(pretrained=False), "cpu")
+    features = front_end.windows(front_end.cut(BufferedRecording(tone(seconds))), encode)
+    assert features.shape == (windows, front_end.features)
+    assert np.isfinite(features).all()
+
+
+def test_gain_and_surrounding_silence_change_nothing():
+    speech = np.pad(tone(1) * np.hanning(16_000), 3200)
+    cut = Whisper().front_end().cut
+    (usual,), (other,) = cut(BufferedRecording(speech)), cut(BufferedRecording(np.pad(speech, 16_000) / 30))
+    np.testing.assert_allclose(other, usual, atol=1e-2)
+
+
+@pytest.mark.parametrize("fields", [{"size": "tiny", "layers": 5}, {"layers": 1}])
+def test_layers_that_do_not_exist_are_refused(fields):
+    with pytest.raises(UserError, match=r"audio\.layers"):
+        Whisper(**fields)
