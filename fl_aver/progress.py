@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
+from time import perf_counter
 from typing import TypeVar
 
 from rich.console import Console
@@ -23,12 +25,15 @@ _bars = Progress(
     disable=not (console.is_terminal or console.is_jupyter),
 )
 _changing = threading.Lock()
+# Bars of work that runs side by side are not nested.
+_nested = ContextVar("nested", default=False)
 
 
 def track(items: Iterable[T], description: str, total: int, done: int = 0) -> Iterator[T]:
     """Shows a bar while `items` are used. Bars may nest, and each outermost one leaves a line, in a log file too."""
+    outermost, start = not _nested.get(), perf_counter()
+    _nested.set(True)
     with _changing:
-        outermost = not _bars.tasks
         task = _bars.add_task(description, total=total, completed=done)
         _bars.start()
     try:
@@ -36,8 +41,9 @@ def track(items: Iterable[T], description: str, total: int, done: int = 0) -> It
             yield item
             _bars.advance(task)
         if outermost:
-            console.print(f"{description}: {total} done in {_bars.tasks[0].elapsed:.1f} s")
+            console.print(f"{description}: {total} done in {perf_counter() - start:.1f} s")
     finally:
+        _nested.set(not outermost)
         with _changing:
             _bars.remove_task(task)
             if not _bars.tasks and not _bars.disable:

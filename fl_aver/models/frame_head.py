@@ -8,6 +8,8 @@ MAP_SIZE = 7 * 7 * 1280
 
 
 class FrameHead(Network):
+    static = True
+
     def __init__(self, classes: int, blocks: nn.Module | None = None) -> None:
         super().__init__()
         self.blocks = blocks or nn.Identity()

@@ -15,6 +15,9 @@ class Network(nn.Module):
 
     head: nn.Module
     stages: tuple[str, ...] = ()
+    # A promise that lets clients run fully in parallel and from a CUDA graph: every batch of one size goes through the
+    # same tensor operations, Python reads no tensor's value, and only `nn.Dropout` modules draw random numbers.
+    static: bool = False
 
     def embed(self, windows: Tensor) -> Tensor:
         """The last hidden layer."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from fl_aver.corpus.utterance import names_speakers
 from fl_aver.federation.job import Job
+from fl_aver.federation.lanes import meanwhile
 from fl_aver.federation.server_app import Outcome, serve
 from fl_aver.processor import resolve_device
 from fl_aver.results.folder import Run, write_run
@@ -84,17 +85,20 @@ def protocol(study: Study, population: Population) -> dict[str, Any]:
 
 def _train(study: Study, population: Population, workspace: Workspace) -> dict[Place, list[Outcome]]:
     plan = plan_jobs(study, population.classes, population.folds)
-    outcomes = {}
-    if distributed := [job for place, jobs in plan.items() if place.arm != "centralized" for job in jobs]:
-        with study.runtime.connect(population.clients) as grid:
-            outcomes = serve(grid, distributed, workspace.cache_dir, workspace.device)
+    central = [job for place, jobs in plan.items() if place.arm == "centralized" for job in jobs]
+    outcomes: dict[Job, Outcome] = {}
 
-    def centrally(job: Job) -> Outcome:
-        trained = population.pooled.train_alone(job.training)
-        return Outcome(job.training, trained=int(trained), reused=int(not trained))
+    def train_centrally() -> dict[Job, Outcome]:
+        trained = {job: population.pooled.train_alone(job.training) for job in central}
+        return {job: Outcome(job.training, trained=int(new), reused=int(not new)) for job, new in trained.items()}
 
+    with meanwhile(train_centrally, study.threads) as central_outcomes:
+        if distributed := [job for place, jobs in plan.items() if place.arm != "centralized" for job in jobs]:
+            with study.runtime.connect(population.clients) as grid:
+                outcomes = serve(grid, distributed, workspace.cache_dir, workspace.device)
+        pooled = central_outcomes()
     return {
-        place: [centrally(job) if place.arm == "centralized" else outcomes[job] for job in jobs]
+        place: [(pooled if place.arm == "centralized" else outcomes)[job] for job in jobs]
         for place, jobs in plan.items()
     }
 

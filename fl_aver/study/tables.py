@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fl_aver.corpus.utterance import NO_SPEAKER, SUBSETS, Utterance
+from fl_aver.federation.lanes import Lanes, lanes_for
 from fl_aver.progress import track
 from fl_aver.results.tables import Tables, probability_columns
 from fl_aver.study.config import Study
@@ -69,14 +71,19 @@ class _Predictions:
 def tabulate(finished: Finished) -> Tables:
     predictions, validation, windows = _Predictions(), _Predictions(), []
     work = [(place, client) for place in finished.trainings for client in finished.present(place)]
-    for place, client in track(work, "Scoring", len(work)):
+
+    def score(place: Place, client: Client) -> list[tuple[Any, ...]]:
         holding = client.holdings[place.seed, place.fold]
-        for utterances, table in ((holding.test, predictions), (holding.validation, validation)):
-            if utterances:
-                voted, counts = _decide(finished, place, client, utterances)
-                table.add(place, client.name, utterances, voted)
-                if table is predictions:
-                    windows += [{**place._asdict(), "client": client.name, **count} for count in counts]
+        parts = ((holding.test, predictions), (holding.validation, validation))
+        return [(held, table, *_decide(finished, place, client, held)) for held, table in parts if held]
+
+    lanes = lanes_for(len(work), finished.study.threads, "cpu")
+    scored = track(Lanes().run([partial(score, *item) for item in work], lanes), "Scoring", len(work))
+    for (place, client), parts in zip(work, scored, strict=True):
+        for utterances, table, voted, counts in parts:
+            table.add(place, client.name, utterances, voted)
+            if table is predictions:
+                windows += [{**place._asdict(), "client": client.name, **count} for count in counts]
     classes = finished.trainings[finished.showcase][0].classes
     return Tables(
         predictions=predictions.frame(classes),
