@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from flwr.app import Message
+from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fl_aver.errors import UserError
@@ -61,7 +62,8 @@ class Link:
         for member, reply in _in_order(members, replies):
             try:
                 if reply is None or reply.has_error():
-                    unreachable += 1
+                    # A client that answers with an error of its own would only give it again.
+                    unreachable += reply is None or reply.error.code == ErrorCode.NODE_UNAVAILABLE
                     raise Refused("it did not answer" if reply is None else str(reply.error.reason))
                 value = _read(read, member, reply)
             except Refused as reason:

@@ -1,0 +1,81 @@
+"""`runtime=ray`: starts a local Ray, or joins a cluster, with all that calls home switched off."""
+
+import importlib.util
+import os
+import site
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+from fl_aver.errors import UserError
+from fl_aver.federation.runtime import Runtime
+from fl_aver.settings import Positive, settings
+
+if TYPE_CHECKING:
+    from flwr.serverapp import Grid
+
+    from fl_aver.training.client import Client
+
+_CONNECT_SECONDS = 10
+
+
+@settings
+class RayRuntime(Runtime):
+    address: str | None = None
+    cpus_per_client: Positive = 1.0
+    # Asked for only where the device is cuda.
+    gpus_per_client: Positive = 0.25
+
+    def __post_init__(self) -> None:
+        if importlib.util.find_spec("ray") is None:
+            raise UserError('runtime=ray needs Ray. Install fl-aver with its extra, as in `pip install ".[ray]"`.')
+
+    @contextmanager
+    def connect(self, clients: Sequence["Client"]) -> Iterator["Grid"]:
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        if self.address is None or _reached(self.address) in ("127.0.0.1", "::1"):
+            # Keeps Ray on loopback. Otherwise it opens a socket to a public address to learn its own.
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+        import ray
+
+        from fl_aver.federation.ray_grid import RayGrid
+
+        gpus = self.gpus_per_client if clients[0].workspace.device == "cuda" else 0
+        with TemporaryDirectory() as home:
+            try:
+                with patch.dict(os.environ, {} if self.address else _head_environment(Path(home))):
+                    ray.init(
+                        self.address or "local", include_dashboard=False, logging_level="ERROR", log_to_driver=False
+                    )
+                yield RayGrid(clients, self.cpus_per_client, gpus)
+            except (ray.exceptions.RayError, ConnectionError) as error:
+                cause = str(error).strip().partition("\n")[0]
+                raise UserError(f"Ray failed: {cause} Finished rounds are kept for the same command.") from error
+            finally:
+                ray.shutdown()
+
+
+def _reached(address: str) -> str | None:
+    """The address that answered. Ray itself would try a dead one for many minutes."""
+    if address == "auto":
+        return None
+    try:
+        parts = urlsplit(f"//{address}")
+        with socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_SECONDS) as connection:
+            return connection.getpeername()[0]
+    except (OSError, ValueError) as error:
+        raise UserError(f"No Ray cluster answers at '{address}' ({error}). Give its head's HOST:PORT.") from error
+
+
+def _head_environment(home: Path) -> dict[str, str]:
+    """Ray's head probes cloud metadata addresses unless its home folder holds this file."""
+    from huggingface_hub.constants import HF_HOME
+
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {"HOME": str(home), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
