@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fl_aver.deploy.commands import client, server
 from fl_aver.errors import exit_on_failure
 
 app = typer.Typer(
@@ -15,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(server, name="server")
+app.add_typer(client, name="client")
 
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as in dataset=ravdess dataset.root=DIR.")]
 

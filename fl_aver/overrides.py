@@ -7,7 +7,7 @@ from typing import Any
 
 from hydra import compose, initialize_config_module
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -20,7 +20,7 @@ from fl_aver.study.housekeeping import default_cache_dir
 
 CONFIG_MODULE = "fl_aver.conf"
 _GROUPS = ("dataset", "split", "partition", *MODALITIES, "fusion", "strategy", "privacy", "runtime")
-_PATH_KEYS = re.compile(r"(output_dir|cache_dir|dataset\.root|(?:audio|video|text)\.weights)=(?P<value>[^'\",$]+)")
+_PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.root|(audio|video|text)\.weights")
 
 OmegaConf.register_new_resolver("default_cache_dir", lambda: str(default_cache_dir()), replace=True)
 
@@ -29,20 +29,24 @@ def load_study(overrides: Sequence[str]) -> Study:
     return to_study(compose_config(completed(overrides)))
 
 
-def completed(overrides: Sequence[str]) -> list[str]:
+def completed(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
     """Quotes paths, since Hydra's grammar refuses accents and brackets, and names a new output folder by default."""
-    quoted = [_quoted(override) for override in overrides]
-    if any(override.key_or_group == "output_dir" for override in parse(quoted)):
-        return quoted
-    return [*quoted, f"output_dir=outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"[:-3]]
+    given = [_quoted(override, sweeping) for override in overrides]
+    if any(override.key_or_group == "output_dir" for override in parse(given)):
+        return given
+    return [*given, f"output_dir=outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"[:-3]]
 
 
-def _quoted(override: str) -> str:
-    if (match := _PATH_KEYS.fullmatch(override)) and match["value"] != "null":
-        # A backslash at the end of a Windows path would escape the closing quote.
-        path = match["value"].rstrip("\\")
-        return f"{match[1]}='{path}'"
-    return override
+def _quoted(override: str, sweeping: bool) -> str:
+    key, _, value = override.partition("=")
+    is_hydra_syntax = value == "null" or value.startswith(("'", '"')) or (sweeping and "," in value)
+    if not _PATH_KEY.fullmatch(key) or not value or is_hydra_syntax:
+        return override
+    return f"{key}={quoted(value)}"
+
+
+def quoted(text: object) -> str:
+    return QuotedString(str(text), Quote.single).with_quotes()
 
 
 def parse(overrides: Sequence[str]) -> list[Override]:
@@ -58,12 +62,23 @@ def parse(overrides: Sequence[str]) -> list[Override]:
     return parsed
 
 
-def compose_config(overrides: Sequence[str]) -> DictConfig:
+def shipped_sweep(overrides: Sequence[str]) -> list[str]:
+    """The values that the chosen experiment sweeps over, less the settings that `overrides` fix."""
+    parsed = parse(overrides)
+    choices = [str(o.input_line) for o in parsed if _is_choice(str(o.input_line)) and not o.is_sweep_override()]
+    if not any(choice.startswith("experiment=") for choice in choices):
+        return []
+    swept = compose_config(choices, with_hydra=True).hydra.sweeper.params or {}
+    given = {override.key_or_group for override in parsed}
+    return [f"{key}={values}" for key, values in swept.items() if key not in given]
+
+
+def compose_config(overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:
     if swept := [override.input_line for override in parse(overrides) if override.is_sweep_override()]:
         raise UserError(f"{swept[0]} gives several values. Add -m to sweep over them, or write a list as [A,B].")
     with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         try:
-            return compose("config", list(overrides))
+            return compose("config", list(overrides), return_hydra_config=with_hydra)
         except MissingConfigException as error:
             group, _, choice = str(error.missing_cfg_file).rpartition("/")
             raise UserError(

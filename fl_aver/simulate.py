@@ -22,17 +22,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _run(options: argparse.Namespace) -> None:
     from omegaconf import OmegaConf
 
-    from fl_aver.overrides import completed, compose_config, to_study
+    from fl_aver.overrides import completed, compose_config, quoted, shipped_sweep, to_study
 
-    overrides = completed(options.overrides)
+    overrides = completed(options.overrides, sweeping=options.multirun)
     if options.config_dir:
-        overrides.append(f"hydra.searchpath=['file://{options.config_dir.resolve()}']")
+        overrides.append(f"hydra.searchpath=[{quoted(f'file://{options.config_dir.resolve()}')}]")
     if options.cfg:
         print(OmegaConf.to_yaml(compose_config(overrides), resolve=options.resolve), end="")
-    elif options.multirun:
+    elif (swept := shipped_sweep(overrides)) or options.multirun:
         from fl_aver.sweep import sweep
 
-        sweep(overrides)
+        sweep([*swept, *overrides])
     else:
         study = to_study(compose_config(overrides))
 

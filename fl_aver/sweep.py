@@ -14,7 +14,7 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from omegaconf import DictConfig
 
 from fl_aver.errors import UserError, describe_failure
-from fl_aver.overrides import CONFIG_MODULE, compose_config, parse, to_study
+from fl_aver.overrides import CONFIG_MODULE, compose_config, parse, quoted, to_study
 from fl_aver.progress import console
 
 _SEARCH = "hydra/sweeper=optuna"
@@ -65,7 +65,7 @@ def _launch(overrides: Sequence[str], folder: Path, endings: Path) -> None:
     def job(config: DictConfig) -> float:
         return _run_job(config, folder, endings)
 
-    with _command_line(["--multirun", *overrides, f"hydra.sweep.dir='{folder}'"]):
+    with _command_line(["--multirun", *overrides, f"hydra.sweep.dir={quoted(folder)}"]):
         job()
 
 

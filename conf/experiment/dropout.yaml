@@ -1,0 +1,16 @@
+# @package _global_
+# What does it cost when clients miss rounds?
+defaults:
+  - best
+
+audio:
+  solver: descent
+video:
+  solver: descent
+federation:
+  clients: 10
+  rounds: 20
+hydra:
+  sweeper:
+    params:
+      federation.dropout: 0,0.3,0.6,0.9
