@@ -1,0 +1,62 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from fl_aver import api
+from fl_aver.cli import app
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_simulate_report_and_cache(tiny_overrides, tmp_path):
+    assert "synthetic" in command("simulate", *tiny_overrides()).lower()
+    api.simulate(api.load_study(tiny_overrides("voting=max")))
+    assert "voting" in command("report", tmp_path / "run0", tmp_path / "run1", "-o", tmp_path / "both.html")
+    assert (tmp_path / "both.html").exists()
+    command("cache", "--clear", f"cache_dir={tmp_path}/cache")
+    assert not list(tmp_path.glob("cache/trainings/*"))
+
+
+def test_inspect_prints_json(tiny_overrides):
+    found = json.loads(command("inspect", "--json", *tiny_overrides()))
+    assert (found["utterances"], found["speakers"], found["skipped"]) == (45, 3, [])
+    assert found["emotions"] == {"anger": 15, "happiness": 15, "sadness": 15}
+
+
+def test_a_config_group_of_ones_own(tmp_path):
+    (tmp_path / "audio").mkdir()
+    (tmp_path / "audio/mine.yaml").write_text("_target_: tests.tiny.TinyAudio")
+    assert "TinyAudio" in command("simulate", "--config-dir", tmp_path, "audio=mine", "--cfg", "job")
+
+
+def test_a_mistake_ends_with_one_line_and_no_traceback():
+    arguments = [Path(sys.executable).with_name("fl-aver"), "inspect", "dataset=ravdess", "dataset.root=/no/where"]
+    result = subprocess.run(arguments, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.startswith("Error: dataset.root '/no/where' does not exist") and result.stderr.count("\n") == 1
+
+
+def test_the_default_study_opens_no_connection(tmp_path):
+    """The real AVER networks, on a smaller demo corpus, with the pretrained weights already downloaded."""
+    api.load_study([]).video.front_end().weights_digest()
+    script = """
+import os, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        print(event, arguments, file=sys.stderr, flush=True)
+        os._exit(9)
+sys.addaudithook(watch)
+from fl_aver.simulate import main
+main()
+"""
+    small = ["dataset.speaker_count=3", "dataset.emotions=[anger,fear]", "federation.rounds=1", "arms=[federated]"]
+    folders = [f"cache_dir={tmp_path}/cache", f"output_dir={tmp_path}/run"]
+    subprocess.run([sys.executable, "-c", script, *small, *folders], check=True)
+    assert set(api.read_run(tmp_path / "run").scores.branch) == {"audio", "video", "fused"}

@@ -1,0 +1,74 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fl_aver.errors import UserError
+from fl_aver.overrides import load_study
+from fl_aver.settings import plain
+from fl_aver.study.config import Study
+
+CONF = Path(__file__).parents[1] / "conf"
+CHOICES = sorted(f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml"))
+
+
+@pytest.mark.parametrize("choice", CHOICES)
+def test_every_config_composes_and_survives_json(choice):
+    study = load_study([choice])
+    assert Study(**plain(study)) == study
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["federation.clents=3"], "Did you mean 'federation.clients'"),
+        (["strategy=fedprox", "strategy.muu=3"], "Did you mean 'strategy.mu'"),
+        (["datset=ravdess"], "Did you mean 'dataset'"),
+        (["dataset=ravdes"], "Did you mean 'ravdess'"),
+        (["experiment=papr"], "Did you mean 'paper'"),
+        (["video.mode=frozn"], "video.mode cannot be 'frozn'. Did you mean 'frozen'"),
+        (["arms=[local,federatd]"], "Did you mean 'federated'"),
+        (["federation.clients=0"], "federation.clients cannot be 0: it must be greater than or equal to 1"),
+        (["federation.rounds=true"], "federation.rounds cannot be True"),
+        (["federation.fraction=1.5"], "federation.fraction cannot be 1.5"),
+        (["audio.lr=nan"], "audio.lr cannot be nan"),
+        (["fusion.weights.audio=-1"], "fusion.weights.audio cannot be -1"),
+        (["fusion.weights.audio=0", "fusion.weights.video=0"], "fusion.weights is zero"),
+        (["seeds=3"], r"Write seeds=\[3\]"),
+        (["seeds=[1,1]"], "twice"),
+        (["+rounds=3"], "no setting 'rounds'"),
+        (["audio=none", "video=none"], "all none"),
+        (["federation.clients=2,3"], "Add -m"),
+        (["clients 3"], "Cannot read the override"),
+        (["audio._target_=os.system"], "must be a subclass"),
+        (["audio._target_=nowhere.Thing"], "Cannot import"),
+        (["audio.lr=${nothing}"], "nothing"),
+    ],
+)
+def test_a_mistake_is_named_in_a_line(overrides, message):
+    with pytest.raises(UserError, match=message) as caught:
+        load_study(overrides)
+    assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("path", ["/data/José's (new) takes", "/data/a, b", "2024", r"C:\data\a=b"])
+def test_paths_are_taken_as_typed(path):
+    study = load_study([f"dataset.root={path}", f"output_dir={path}"])
+    assert study.dataset.root == study.output_dir == Path(path)
+
+
+def test_later_overrides_win_over_an_experiment():
+    study = load_study(["experiment=paper", "federation.rounds=2", "video=none", "dataset=ravdess"])
+    assert (study.federation.rounds, study.video, len(study.dataset.emotions)) == (2, None, 6)
+
+
+def test_checking_a_config_loads_no_heavy_library():
+    script = f"""
+import sys, fl_aver.cli, fl_aver.sweep
+from fl_aver.overrides import load_study
+for choice in {[choice for choice in CHOICES if choice.startswith(("experiment", "runtime", "strategy=k"))]}:
+    load_study([choice])
+print(*{{"torch", "flwr", "pandas", "scipy", "av", "ray", "cv2"}} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

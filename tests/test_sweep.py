@@ -1,0 +1,76 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+
+from fl_aver.overrides import shipped_sweep
+from fl_aver.results.folder import find_runs
+from fl_aver.simulate import main
+from fl_aver.study.run import run_study
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def sweep(tiny_overrides, tmp_path):
+    return lambda *extra: ["-m", *tiny_overrides(f"output_dir={tmp_path}/my sweep", *extra)]
+
+
+def test_a_sweep_trains_nothing_twice_and_ends_with_one_comparison(sweep, tmp_path, capsys):
+    main(sweep("federation.clients=2,3", "voting=mean,max"))
+    runs = find_runs([tmp_path / "my sweep"])
+    assert [run.folder.name for run in runs] == ["0", "1", "2", "3"]
+    # The centralized model is the same for any number of clients.
+    assert [run.summary["trainings"]["trained"] for run in runs] == [4, 0, 4, 0]
+    assert all((folder / "report.html").exists() for folder in (tmp_path / "my sweep", runs[3].folder))
+    assert "voting" in capsys.readouterr().out
+
+
+def test_a_failed_job_is_shown_at_once_and_the_others_go_on(sweep, tmp_path, capsys):
+    with pytest.raises(SystemExit, match=r"1 of 2 jobs failed\. Job 0: .*9"):
+        main(sweep("federation.clients=9,2"))
+    messages = capsys.readouterr().err
+    assert messages.index("failed") < messages.index("Job 1")
+    assert [run.folder.name for run in find_runs([tmp_path / "my sweep"])] == ["1"]
+
+
+@pytest.mark.parametrize("mistake", ["federation.clients=2,3,0", "strategy=fedavg,fedprx", "federation.clents=2,3"])
+def test_a_bad_value_is_refused_before_any_work(sweep, tmp_path, mistake):
+    with pytest.raises(SystemExit, match=r"cannot be 0|Did you mean"):
+        main(sweep(mistake))
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_experiment_brings_its_own_sweep_unless_the_value_is_given():
+    assert shipped_sweep(["experiment=label_noise"]) == ["conditions.label_noise=0,0.1,0.2,0.4"]
+    assert shipped_sweep(["experiment=label_noise", "conditions.label_noise=0.3"]) == []
+
+
+def test_a_search_maximises_the_validation_score(sweep, tmp_path):
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "audio.lr=tag(log,interval(1e-5,0.1))")
+    main(sweep(*search, "arms=[federated]", "split.validation=0.5"))
+    scores = [run.validation_score for run in find_runs([tmp_path / "my sweep"])]
+    assert len(set(scores)) > 1
+    assert yaml.safe_load((tmp_path / "my sweep/optimization_results.yaml").read_text())["best_value"] == max(scores)
+
+
+def test_parallel_jobs_share_a_cache_and_go_on_after_sigkill(sweep, tiny_study, tmp_path):
+    settings = ("federation.rounds=60", "arms=[federated]", "strategy=fedavgm")
+    parallel = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "voting=mean,max")
+    command = [sys.executable, "-m", "fl_aver.simulate", *sweep(*settings, *parallel)]
+    with subprocess.Popen(command, cwd=ROOT, start_new_session=True) as process:
+        while process.poll() is None and not list(tmp_path.glob("cache/trainings/*/checkpoint.safetensors")):
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
+    assert not list(tmp_path.glob("cache/trainings/*/model.safetensors"))
+
+    subprocess.run(command, cwd=ROOT, check=True)
+    runs = find_runs([tmp_path / "my sweep"])
+    assert sorted(run.summary["trainings"]["trained"] for run in runs) == [0, 1]
+    undisturbed = run_study(tiny_study(*settings, f"cache_dir={tmp_path}/other"))
+    assert runs[0].predictions.equals(undisturbed.predictions)
