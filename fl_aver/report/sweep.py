@@ -31,7 +31,7 @@ def comparison_report(runs: Sequence[Run]) -> Report:
     gains = [gain for run in runs if (gain := run.gain())]
     details = []
     if best is not None:
-        details.append(f"In that run: {wording.verdict(runs[best]).headline}")
+        details.append(wording.verdict(runs[best]).headline)
         details.append("The highest test score would be an optimistic choice, so test scores pick nothing here.")
     if gains:
         helps, hurts = sum(gain.low > 0 for gain in gains), sum(gain.high < 0 for gain in gains)

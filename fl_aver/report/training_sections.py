@@ -64,13 +64,15 @@ def _costs(run: Run) -> Table:
     caption = (
         "Time and bytes sent. Seconds add up over clients, folds and seeds; a client's traffic is for one training."
     )
+    if (table["Rounds"] == 0).any():
+        caption += " Closed-form training exchanges statistics, and has no rounds."
     return Table("costs", caption, table, {"Rounds": WHOLE, **dict.fromkeys(sizes, ",.3f")})
 
 
 def data(run: Run) -> Section:
-    holdings, panels = run.holdings, []
-    trainings = len(holdings[["seed", "fold"]].drop_duplicates())
-    held = holdings.groupby(["subset", "client", "emotion"])["utterances"].sum() / max(trainings, 1)
+    # A mean over seeds or folds would blur an uneven partition.
+    holdings, panels = run.holdings[run.holdings.groupby(["seed", "fold"], sort=False).ngroup() == 0], []
+    held = holdings.groupby(["subset", "client", "emotion"])["utterances"].sum()
     clients = naturally(holdings["client"].unique())
     names = list(map(client_title, clients[:MOST_ROWS]))
     for subset in (name for name in ("train", "validation", "test") if (holdings["subset"] == name).any()):
@@ -78,13 +80,19 @@ def data(run: Run) -> Section:
         if grid.any():
             panels.append(Heatmap(subset.capitalize(), grid, names, run.classes, grid.max()))
     some = f" These are the first {MOST_ROWS} of {len(clients):,} clients." if len(clients) > MOST_ROWS else ""
-    caption = f"Who holds which emotions: utterances per client, as the mean over folds and seeds.{some}"
+    caption = f"Who holds which emotions: utterances per client, in the first fold and seed.{some}"
     skipped = pd.DataFrame(run.summary.get("skipped") or [], columns=["path", "reason"])
     return Section(
         "Data",
         [
             Figure("holdings", caption, panels, max(2, len(panels)) if len(run.classes) <= 10 else 1),
-            Table("holdings", "Utterances per client and emotion.", titled(held.reset_index(), {}), folded=True),
+            Table(
+                "holdings",
+                "Utterances per client and emotion.",
+                titled(held.reset_index(), {}),
+                {"Utterances": WHOLE},
+                folded=True,
+            ),
             Table("skipped", f"Skipped files ({len(skipped):,}).", titled(skipped, {}), folded=True),
         ],
     )

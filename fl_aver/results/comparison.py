@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from fl_aver.results.run import Gain, Run
-from fl_aver.results.wording import setting
+from fl_aver.results.wording import counted, setting
 
 _PLACES = {"output_dir", "cache_dir"}
 _NO_GAIN = Gain(math.nan, math.nan, math.nan, 0)
@@ -109,4 +109,6 @@ def choice(runs: Sequence[Run]) -> tuple[int | None, str]:
         return None, "Without validation data no run is picked: the highest test score would be an optimistic choice."
     best = max(range(len(runs)), key=lambda index: scores[index] or 0)
     chosen = ", ".join(f"{key}={setting(values[best])}" for key, values in varied_settings(runs).items())
-    return best, f"Validation data picks run {run_names(runs)[best]}{f' ({chosen})' if chosen else ''}."
+    ties = scores.count(scores[best]) - 1
+    sentence = f"Validation data picks run {run_names(runs)[best]}{f' ({chosen})' if chosen else ''}"
+    return best, f"{sentence}, in a tie with {counted(ties, 'other run')}." if ties else f"{sentence}."

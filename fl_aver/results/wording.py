@@ -134,7 +134,7 @@ def _distance_closed(run: Run, gain: Gain) -> str | None:
         return f"There is no distance to close: {pooled} is no better than training alone."
     share = gain.gain / distance.gain
     part = "none" if share <= 0 else "all" if share >= 1 else f"{share:.0%}"
-    doubt = "" if distance.low > 0 else ", though that distance may itself be chance"
+    doubt = "" if distance.low > 0 or share <= 0 else ", though that distance may itself be chance"
     return f"Federation closes {part} of the distance to {pooled}{doubt}."
 
 
@@ -152,9 +152,8 @@ def _basis(run: Run, gain: Gain) -> str | None:
     if run.predictions.empty:
         return f"Sites send only counts, so the interval is over the {gain.clusters:,} sites, not over their speakers."
     unit = "utterances" if (run.predictions["speaker"] == "").all() else "speakers"
-    seeds = run.client_scores["seed"].nunique()
-    if seeds == 1:
-        return (
-            f"The interval rests on {gain.clusters:,} test {unit} and one seed, so it leaves out the luck of training."
-        )
-    return f"The interval rests on {gain.clusters:,} test {unit} and {seeds} seeds."
+    seeds, folds = (run.decisions[name].nunique() for name in ("seed", "fold"))
+    basis = f"The interval rests on {gain.clusters:,} test {unit}"
+    if seeds == folds == 1:
+        return f"{basis} and one seed, so it leaves out the luck of training."
+    return f"{basis}, {counted(folds, 'fold')} and {counted(seeds, 'seed')}."

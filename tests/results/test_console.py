@@ -65,7 +65,8 @@ def test_validation_data_picks_the_run_even_against_test_scores(tmp_path, printe
         for job, (test, validation) in enumerate([(good, poor), (poor, good)])
     ]
     print_comparison(runs)
-    assert "picks run 1 (lr=1.5)" in printed()
+    assert "picks run 1 (lr=1.5)." in printed()
+    assert "in a tie with 1 other run." in choice([runs[0], runs[1], runs[1]])[1]
     assert choice([runs[0], made_up.write(tmp_path / "2", {"predictions": good})])[0] is None
     assert choice([runs[0], made_up.write(tmp_path / "3", {"validation": good}, config={"seeds": [1]})])[0] is None
 
