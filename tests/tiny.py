@@ -3,7 +3,7 @@
 import numpy as np
 from torch import nn
 
-from fl_aver.branches.branch import Branch
+from fl_aver.branches.branch import Branch, VideoBranch
 from fl_aver.features.front_end import FrontEnd
 from fl_aver.features.spectrogram import Spectrograms
 from fl_aver.models.network import Network
@@ -41,14 +41,8 @@ class Thumbnails(FrontEnd):
 
 
 @settings
-class TinyVideo(Branch):
-    mode: str = "frozen"
-    trainable_blocks: int = 0
+class TinyVideo(VideoBranch):
     weights: str = ""
-
-    @property
-    def federates(self):
-        return self.mode == "federated"
 
     def front_end(self):
         return Thumbnails()

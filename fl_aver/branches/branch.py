@@ -1,10 +1,11 @@
 """What a branch provides: a front end, a network and a sharing rule."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, Self
 
 from fl_aver.features.front_end import FrontEnd
-from fl_aver.settings import Count, NonNegative, Plugin, Positive, settings
+from fl_aver.settings import Count, NonNegative, Plugin, Positive, Whole, settings
 
 if TYPE_CHECKING:
     from fl_aver.models.network import Network
@@ -33,3 +34,26 @@ class Branch(Plugin, ABC):
     def descends(self) -> bool:
         """Whether rounds of gradient descent follow the network's statistics stages."""
         return True
+
+    def unshared(self) -> Self:
+        """This branch as it trains alone: settings that matter only to sharing take one value, so it trains once."""
+        return self
+
+
+@settings
+class VideoBranch(Branch):
+    """`frozen`: each client keeps its own head. `federated`: the head and the last blocks are trained and shared."""
+
+    mode: Literal["frozen", "federated"] = "frozen"
+    trainable_blocks: Whole = 0
+
+    @property
+    def federates(self) -> bool:
+        return self.mode == "federated"
+
+    @property
+    def tuned_blocks(self) -> int:
+        return self.trainable_blocks if self.federates else 0
+
+    def unshared(self) -> Self:
+        return self if self.tuned_blocks else replace(self, mode="frozen", trainable_blocks=0)

@@ -65,7 +65,9 @@ class Client:
         return digest(self.name, self._digests[place], self.features(training).key, self.workspace.device, code)
 
     def store(self, training: Training) -> TrainingStore:
-        key = training.joint_key or digest(plain(training), self.fingerprint(training))
+        key = training.joint_key or digest(
+            plain(training) | {"branch": training.branch.unshared().describe()}, self.fingerprint(training)
+        )
         return TrainingStore(self.workspace.cache_dir, key)
 
     def private_store(self, training: Training) -> PrivateStore:
