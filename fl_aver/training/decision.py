@@ -5,9 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from fl_aver.branches.branch import Branch
+from fl_aver.corpus.utterance import MODALITIES, Modality
 from fl_aver.settings import NonNegative, Plugin, settings
 
 Voting = Literal["mean", "max", "majority"]
+FusionName = Literal["middle", "early"]
 
 _TIE_BREAK = 1e-4
 _LEAST_PROBABILITY = 1e-12
@@ -45,12 +48,17 @@ class Fusion(Plugin):
     weights: FusionWeights = FusionWeights()
     rule: Literal["mean", "product"] = "mean"
 
+    def branches(self, parts: Mapping[Modality, Branch]) -> dict[FusionName, Branch]:
+        """The networks to train on top of `parts`. `fuse` finds their probabilities under these names."""
+        return {}
+
     def fuse(self, voted: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """From each branch's probabilities to those of `fused`, and of any other fusion that is shown beside it."""
         return {"fused": self.late(voted)}
 
     def late(self, voted: Mapping[str, np.ndarray]) -> np.ndarray:
         """Rows of NaN mark a missing modality. An utterance that has none at all gets equal probabilities."""
+        voted = {name: rows for name, rows in voted.items() if name in MODALITIES}
         stacked = np.stack(list(voted.values()))
         present = ~np.isnan(stacked[..., :1])
         weights = np.array([getattr(self.weights, modality) for modality in voted])[:, None, None] * present

@@ -1,0 +1,24 @@
+# @package _global_
+# The MMER paper's set-up: faces, speech and text, six emotions, 70% for training, and the three fusions side by side.
+defaults:
+  - override /split: speaker_dependent
+  - override /audio: mel_cnn
+  - override /video: fer_lstm
+  - override /text: cnn_lstm
+  - override /fusion: middle
+
+dataset:
+  emotions: [anger, fear, happiness, neutral, sadness, surprise]
+split:
+  test: 0.3
+video:
+  mode: federated
+fusion:
+  beside: [early]
+federation:
+  rounds: 60
+stopping:
+  rule: validation_loss
+  patience: 15
+  plateau_patience: 5
+embeddings: true

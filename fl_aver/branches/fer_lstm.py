@@ -1,0 +1,56 @@
+"""`video=fer_lstm`: MMER's CNN and bidirectional LSTM on sequences of face crops."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from fl_aver.branches.branch import Branch
+from fl_aver.branches.generator import Generating, Generator
+from fl_aver.features.face_sequences import FaceSequences
+from fl_aver.settings import Count, Whole, settings
+
+if TYPE_CHECKING:
+    from fl_aver.models.network import Network
+
+
+@settings
+class Dagan(Generator):
+    faces: FaceSequences
+
+    def front_end(self) -> FaceSequences:
+        return self.faces
+
+    def network(self, classes: int, pretrained: bool = True) -> "Network":
+        from fl_aver.models.dagan import DaganNetwork
+
+        return DaganNetwork()
+
+
+@settings
+class FerLstm(Branch, Generating):
+    mode: Literal["frozen", "federated"] = "frozen"
+    # No layer is pretrained, so all of them are trained whatever this says.
+    trainable_blocks: Whole = 0
+    size: Literal[48, 96, 192] = 48
+    length: Annotated[int, Field(ge=2, le=16)] = 3
+    sequences: Count = 4
+    cropped: bool = False
+    augmentation: Literal["none", "transforms", "dagan"] = "transforms"
+    dagan_epochs: Count = 10
+
+    @property
+    def federates(self) -> bool:
+        return self.mode == "federated"
+
+    def front_end(self) -> FaceSequences:
+        return FaceSequences(size=self.size, length=self.length, sequences=self.sequences, cropped=self.cropped)
+
+    def network(self, classes: int, pretrained: bool = True) -> "Network":
+        from fl_aver.models.fer_lstm import FerLstmNetwork
+
+        return FerLstmNetwork(self.size, classes, transforms=self.augmentation == "transforms")
+
+    def generator(self) -> Dagan | None:
+        if self.augmentation != "dagan":
+            return None
+        return Dagan(faces=self.front_end(), epochs=self.dagan_epochs, lr=2e-4)

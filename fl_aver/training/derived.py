@@ -1,0 +1,80 @@
+"""A training's windows. Those that come from the client's own trained networks are made once, and kept."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fl_aver.branches.generator import Generator, generator_of
+from fl_aver.branches.joined import Joined
+from fl_aver.corpus.utterance import Utterance
+from fl_aver.hashing import derive_seed, digest
+from fl_aver.tensors import load_tensors, save_tensors
+from fl_aver.training.examples import Examples
+from fl_aver.training.plan import Personalisation, Stopping, Training
+
+if TYPE_CHECKING:
+    from fl_aver.training.client import Client
+
+
+def windows_of(
+    client: "Client", training: Training, utterances: Sequence[Utterance], to_train: bool
+) -> list[np.ndarray]:
+    """What the training's network reads of each utterance."""
+    if isinstance(training.branch, Joined):
+        return _joined(client, training, training.branch, utterances, to_train) if utterances else []
+    features = client.features(training)
+    windows = [features.windows(utterance, with_copies=to_train) for utterance in utterances]
+    if to_train and (generator := generator_of(training.branch)) and any(map(len, windows)):
+        made = _generated(client, training, generator, Examples(utterances, windows, training.classes))
+        return [np.concatenate([real, new]) if len(real) else real for real, new in zip(windows, made, strict=True)]
+    return windows
+
+
+def _joined(
+    client: "Client", training: Training, branch: Joined, utterances: Sequence[Utterance], to_train: bool
+) -> list[np.ndarray]:
+    def make() -> list[np.ndarray]:
+        # What a client withholds from a branch's training, it withholds from the fusion's too.
+        sources = [s for s in training.sources if (client.holds(s, "train") if to_train else client.model_files(s))]
+        read = {source.name: _read(client, source, branch, utterances) for source in sources}
+        return [branch.join({name: rows[index] for name, rows in read.items()}) for index in range(len(utterances))]
+
+    name = digest(client.name, to_train, [dict(utterance.content) for utterance in utterances])
+    return _kept(client.store(training).folder / f"windows-{name}.safetensors", make)
+
+
+def _read(client: "Client", source: Training, branch: Joined, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+    if branch.reads == "windows":
+        return [client.features(source).windows(utterance) for utterance in utterances]
+    examples = client.examples_of(source, utterances)
+    means = client.learner(source).embeddings(client.weights(source), examples)
+    return [mean[None][: min(count, 1)] for mean, count in zip(means, examples.counts, strict=True)]
+
+
+def _generated(client: "Client", training: Training, generator: Generator, real: Examples) -> list[np.ndarray]:
+    """One new window for each real one, from a generator that is fitted to these alone."""
+    # No term of the federation is in its key, so the arms of a study share one generator for each client.
+    alone = replace(training, joint_key=None, personalisation=Personalisation(), proximal=0.0, stopping=Stopping())
+    fitting = replace(alone, branch=generator, rounds=1, local_epochs=generator.epochs)
+
+    def make() -> list[np.ndarray]:
+        learner, seed = client.learner(fitting), derive_seed("generator", training.seed, training.fold, client.name)
+        weights, _ = learner.descend(learner.initial, real, generator.epochs, seed)
+        return _split(learner.scores(weights, real), real.counts)
+
+    return _kept(client.store(fitting).folder / "generated.safetensors", make)
+
+
+def _kept(path: Path, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+    if not path.exists():
+        windows = make()
+        save_tensors(path, {"rows": np.concatenate(windows), "counts": np.array([len(rows) for rows in windows])})
+    stored = load_tensors(path)[0]
+    return _split(stored["rows"], stored["counts"])
+
+
+def _split(rows: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    return np.split(rows, np.cumsum(counts)[:-1])
