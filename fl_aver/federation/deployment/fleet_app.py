@@ -17,7 +17,6 @@ from flwr.superlink.routers.fleet.router import router
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 
-from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.link_state import Mailboxes
 from fl_aver.federation.deployment.wire import INSTALLATION_HEADER, MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER
 from fl_aver.progress import console
@@ -30,16 +29,14 @@ ROUTES = frozenset(
 _THREADS = 2048
 
 
-def fleet_app(federation: Federation, mailboxes: Mailboxes) -> FastAPI:
+def fleet_app(mailboxes: Mailboxes) -> FastAPI:
     installations: dict[bytes, str | None] = {}
 
     async def gate(request: Request, call_next: RequestResponseEndpoint) -> Response:
         """Turns strangers away before their request is read. Flower then checks the signature."""
         if request.method != "POST" or request.scope["path"] not in ROUTES or request.url.path not in ROUTES:
             return JSONResponse("No such route.", status.HTTP_404_NOT_FOUND)
-        sites = federation.sites()
-        mailboxes.admit(sites)
-        names = {b64encode(key).decode(): name for name, key in sites.items()}
+        names = {b64encode(node.public_key).decode(): node.name for node in mailboxes.members()}
         if (name := names.get(request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER, ""))) is None:
             return JSONResponse("Unknown or revoked site.", status.HTTP_403_FORBIDDEN)
         if request.headers.get(VERSION_HEADER) != VERSION:
@@ -59,7 +56,7 @@ def fleet_app(federation: Federation, mailboxes: Mailboxes) -> FastAPI:
         elif isinstance(body, ActivateNodeRequest):
             node_id = mailboxes.node_public_key_to_node_id[body.public_key]
             installation = request.headers.get(INSTALLATION_HEADER)
-            if installations.get(body.public_key) != installation and node_id in mailboxes.online():
+            if installations.get(body.public_key, installation) != installation and node_id in mailboxes.online():
                 raise HTTPException(status.HTTP_409_CONFLICT, "This site is connected from elsewhere.")
             installations[body.public_key] = installation
 

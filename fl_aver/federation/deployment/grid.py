@@ -11,7 +11,6 @@ from flwr.proto.node_pb2 import NodeInfo
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.link_state import Mailboxes
 
 # A message is withdrawn when its sender stops waiting, so Flower's own expiry must never come first.
@@ -20,8 +19,7 @@ _LOOK_SECONDS = 0.5
 
 
 class LinkGrid(Grid):
-    def __init__(self, federation: Federation, mailboxes: Mailboxes) -> None:
-        self._federation = federation
+    def __init__(self, mailboxes: Mailboxes) -> None:
         self._mailboxes = mailboxes
         self._sent: dict[str, Message] = {}
 
@@ -38,12 +36,12 @@ class LinkGrid(Grid):
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> list[int]:
-        self._mailboxes.admit(self._federation.sites())
-        return sorted(self._mailboxes.online())
+        return [node.node_id for node in self.get_nodes()]
 
     def get_nodes(self) -> list[NodeInfo]:
         """The connected sites, each under the name that it was invited with."""
-        return list(self._mailboxes.get_node_info(node_ids=self.get_node_ids()))
+        online = self._mailboxes.online()
+        return [node for node in self._mailboxes.members() if node.node_id in online]
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         ids = []
@@ -60,7 +58,7 @@ class LinkGrid(Grid):
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        self._mailboxes.admit(self._federation.sites())
+        self._mailboxes.members()  # Drops the sites that have been revoked meanwhile.
         replies = [reply for each in message_ids if (reply := self._mailboxes.reply_to(self._sent[each]))]
         self._withdraw({reply.metadata.reply_to_message_id for reply in replies})
         return replies

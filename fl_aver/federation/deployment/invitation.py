@@ -18,12 +18,12 @@ DEFAULT_PORT = 9443
 SITE_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 
 
-def split_address(address: str) -> tuple[str, int]:
+def split_address(address: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
     try:
         parts = urlsplit(f"//{address}")
         host = (parts.hostname or "").encode("idna").decode()
         if re.fullmatch(r"[\w.:-]+", host) and parts.netloc == address and "@" not in address and parts.port != 0:
-            return host, parts.port or DEFAULT_PORT
+            return host, parts.port or default_port
     except ValueError:
         pass
     raise UserError(f"'{address}' is not an address. Write HOST or HOST:PORT, as in fl.example.org:{DEFAULT_PORT}.")

@@ -1,11 +1,11 @@
 """The SuperLink's mailboxes, adapted to sites that work on one message at a time."""
 
 import threading
-from collections.abc import Mapping
 
 from flwr.app import Error, Message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, ErrorCode, Status
 from flwr.proto.message_pb2 import ObjectTree
+from flwr.proto.node_pb2 import NodeInfo
 from flwr.server.superlink.linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
 from flwr.supercore.inflatable.inflatable_object import get_object_id
@@ -13,21 +13,24 @@ from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectSto
 from flwr.supercore.run import RunStatus
 from flwr.superlink.federation import NoOpFederationManager
 
+from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.wire import HEARTBEAT_SECONDS, POLL_SECONDS
 
 
 class Mailboxes(InMemoryLinkState):
     """Holds one run, which has no app bundle. A message travels whole, in one request, and not as a tree of objects."""
 
-    def __init__(self) -> None:
+    def __init__(self, federation: Federation) -> None:
         super().__init__(NoOpFederationManager(), InMemoryObjectStore())
         self.run_id = self.create_run(None, None, None, {}, NOOP_FEDERATION_ID, None, None, TaskType.SERVER_APP)
         self.changed = threading.Condition(self.lock)
+        self._federation = federation
         self._closed = False
 
-    def admit(self, sites: Mapping[str, bytes]) -> None:
-        """Makes the registered nodes those of `sites`, which maps names to public keys."""
+    def members(self) -> list[NodeInfo]:
+        """A node for each site that is invited and not revoked at this moment, whether it is connected or not."""
         with self.changed:
+            sites = self._federation.sites()
             for key, node_id in list(self.node_public_key_to_node_id.items()):
                 if key not in sites.values():
                     self.delete_node(NOOP_FLWR_AID, node_id)
@@ -35,6 +38,7 @@ class Mailboxes(InMemoryLinkState):
             for name, key in sites.items():
                 if key not in self.node_public_key_to_node_id:
                     self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_SECONDS, name=name)
+            return [self.nodes[self.node_public_key_to_node_id[key]] for key in sites.values()]
 
     def online(self) -> set[int]:
         return self.get_nodes(self.run_id)
@@ -54,7 +58,7 @@ class Mailboxes(InMemoryLinkState):
                 return self.message_res_store[reply_id]
             if message_id in self.message_ins_store and message.metadata.dst_node_id in self.online():
                 return None
-        return Message(Error(ErrorCode.NODE_UNAVAILABLE, "It is not connected."), reply_to=message)
+        return Message(Error(ErrorCode.NODE_UNAVAILABLE, "it is not connected"), reply_to=message)
 
     def close(self) -> None:
         """Releases the polls that are being held open."""

@@ -12,7 +12,6 @@ import uvicorn
 from fl_aver.errors import UserError
 from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.fleet_app import fleet_app
-from fl_aver.federation.deployment.grid import LinkGrid
 from fl_aver.federation.deployment.invitation import join_address
 from fl_aver.federation.deployment.link_state import Mailboxes
 
@@ -28,12 +27,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def superlink(federation: Federation, listener: socket.socket) -> Iterator[LinkGrid]:
+def superlink(federation: Federation, listener: socket.socket) -> Iterator[Mailboxes]:
     logging.getLogger("flwr").setLevel(logging.WARNING)
-    mailboxes = Mailboxes()
-    mailboxes.admit(federation.sites())
+    mailboxes = Mailboxes(federation)
     config = uvicorn.Config(
-        fleet_app(federation, mailboxes),
+        fleet_app(mailboxes),
         ssl_certfile=federation.certificate_file,
         ssl_keyfile=federation.key_file,
         log_config=None,
@@ -51,7 +49,7 @@ def superlink(federation: Federation, listener: socket.socket) -> Iterator[LinkG
     thread = threading.Thread(target=server.run, args=([listener],), name="superlink", daemon=True)
     thread.start()
     try:
-        yield LinkGrid(federation, mailboxes)
+        yield mailboxes
     finally:
         server.should_exit = True
         mailboxes.close()

@@ -12,3 +12,13 @@ HEARTBEAT_SECONDS = 10
 # The coordinator holds a poll open this long, so a message goes out the moment that it exists.
 POLL_SECONDS = 10
 MAX_MESSAGE_BYTES = 1 << 30
+
+# Every message carries the study's terms in this record, so a site that has just restarted can answer any of them.
+TERMS_RECORD = "terms"
+# What the coordinator asks a site outside any training.
+ENROL, CONCLUDE, DISMISS = "query.enrol", "query.conclude", "query.dismiss"
+
+
+def printable(text: object, most: int = 500) -> str:
+    """A peer's words, made safe for a terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text)[:most])

@@ -6,6 +6,7 @@ import pytest
 
 from fl_aver.federation.deployment import link_state
 from fl_aver.federation.deployment.federation import Federation
+from fl_aver.federation.deployment.grid import LinkGrid
 from fl_aver.federation.deployment.superlink import listen, superlink
 from fl_aver.federation.deployment.supernode import SuperNode
 
@@ -18,12 +19,12 @@ class Link:
         self.port = self._listener.getsockname()[1]
         self.federation = Federation.create(folder, f"127.0.0.1:{self.port}")
         self._serving = ExitStack()
-        self.grid = self._serving.enter_context(superlink(self.federation, self._listener))
+        self.grid = LinkGrid(self._serving.enter_context(superlink(self.federation, self._listener)))
         self._nodes = []
 
     def restart(self):
         self._serving.close()
-        self.grid = self._serving.enter_context(superlink(self.federation, listen("127.0.0.1", self.port)))
+        self.grid = LinkGrid(self._serving.enter_context(superlink(self.federation, listen("127.0.0.1", self.port))))
 
     def join(self, invitation, answer, installation="here"):
         """The future ends as the SuperNode does."""

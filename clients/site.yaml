@@ -1,0 +1,14 @@
+# A site's rules. Put this file in the site's folder as site.yaml, or name it with --rules. These are the defaults.
+
+# No weights or statistics of these modalities leave the site, whatever a study says. For example: [video]
+never_share: []
+
+# Whether the coordinator gets this site's confusion counts for its report.
+share_counts: true
+
+# Nothing is sent that was computed from fewer utterances than this.
+fewest_utterances: 5
+
+# Classes, files and hub models that the coordinator may name, beyond those that come with fl-aver.
+# For example: [my_lab.branches.Prosody, /models/mobilenetv2.safetensors]
+allow: []

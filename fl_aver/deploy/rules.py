@@ -1,0 +1,36 @@
+"""A site's own file: the terms on which it takes part."""
+
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from fl_aver.corpus.utterance import Modality
+from fl_aver.errors import UserError
+from fl_aver.overrides import explained
+from fl_aver.settings import Count, settings
+
+
+@settings
+class Rules:
+    # No weights or statistics of these modalities leave the site, whatever the study says.
+    never_share: tuple[Modality, ...] = ()
+    # Whether the coordinator gets the site's confusion counts for its report.
+    share_counts: bool = True
+    # Nothing is sent that was computed from fewer utterances than this.
+    fewest_utterances: Count = 5
+    # Classes, files and hub models that the coordinator may name, beyond those that come with fl-aver.
+    allow: tuple[str, ...] = ()
+
+
+def read_rules(path: Path) -> Rules:
+    try:
+        fields = yaml.safe_load(path.read_bytes()) or {}
+        return Rules(**fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if first["type"] == "unexpected_keyword_argument":
+            raise UserError(f"{path}: there is no rule '{first['loc'][-1]}'. docs/deployment.md lists them.") from error
+        raise UserError(f"{path}: {explained(error)}") from error
+    except (yaml.YAMLError, TypeError) as error:
+        raise UserError(f"{path} is not a YAML file of `rule: value` lines.") from error

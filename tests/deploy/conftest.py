@@ -1,0 +1,126 @@
+import shutil
+import threading
+from concurrent.futures import Future
+
+import pytest
+from flwr.common.serde import message_to_proto
+
+from fl_aver.corpus.demo import Demo
+from fl_aver.deploy.coordinator import coordinate
+from fl_aver.deploy.proposal import for_sites
+from fl_aver.deploy.rules import Rules
+from fl_aver.deploy.site import Site
+from fl_aver.federation import link
+from fl_aver.federation.deployment import link_state, supernode
+from fl_aver.federation.deployment.federation import Federation
+from fl_aver.federation.deployment.site_app import site_app
+from fl_aver.federation.deployment.superlink import listen
+from fl_aver.overrides import load_study
+
+ALLOW = ("tests.tiny.TinyAudio", "tests.tiny.TinyVideo")
+STUDY = (
+    *("audio._target_=tests.tiny.TinyAudio", "audio.lr=0.01", "audio.batch_size=8", "video=none"),
+    *("federation.rounds=2", "federation.patience=20", "split.test=0.4", "split.validation=0", "device=cpu"),
+)
+EMOTIONS = {"01": ("anger", "happiness", "sadness"), "02": ("anger", "happiness", "sadness"), "03": ("anger", "fear")}
+
+
+@pytest.fixture(scope="session")
+def recordings(demo_root, tmp_path_factory):
+    """Three labs' folders, which differ in size and emotions. Every name in them holds the word SECRET."""
+    root = tmp_path_factory.mktemp("SECRET-recordings")
+    for take in Demo(root=demo_root, speaker_count=3).read():
+        if take.emotion in EMOTIONS[take.speaker]:
+            path = root / "abc"[int(take.speaker) - 1] / f"SECRET-{take.speaker}" / take.emotion
+            path.mkdir(parents=True, exist_ok=True)
+            shutil.copy(take.audio, path / f"SECRET-{take.audio.name}")
+    return root
+
+
+class Labs:
+    """A real coordinator and real sites, joined by TLS on a loopback port. The sites are threads, which start faster."""
+
+    def __init__(self, folder, recordings):
+        self.folder, self.recordings = folder, recordings
+        with listen("127.0.0.1", 0) as listener:
+            self.port = listener.getsockname()[1]
+        self.federation = Federation.create(folder / "federation", f"127.0.0.1:{self.port}")
+        self.invitations, self.nodes = {}, {}
+        self.sent = []
+        # Threads share PyTorch's generator and the cached networks, so one site works at a time.
+        self._turn = threading.Lock()
+
+    def site(self, name, data=None, **rules):
+        folder = self.folder / name
+        folder.mkdir(exist_ok=True)
+        places = (
+            f"cache_dir={folder}/cache",
+            f"output_dir={folder}/runs",
+            f"dataset.root={data or self.recordings / name}",
+        )
+        own = load_study(["dataset=folder", "partition=iid", "device=cpu", *places])
+        return Site(name, own, Rules(allow=ALLOW, **rules), folder, name, dismiss=lambda: self.nodes[name].stop())
+
+    def join(self, name, data=None, meddle=None, **rules):
+        """`meddle(message, answer)` takes the place of `answer(message)`. The future ends as the site does."""
+        if name not in self.invitations:
+            self.invitations[name] = self.federation.invite(name)
+        node = self.nodes[name] = supernode.SuperNode(self.invitations[name], name, lambda _: None)
+        app, ended = site_app(self.site(name, data, **rules), self.folder / name / "sent.jsonl"), Future()
+
+        def in_turn(message):
+            with self._turn:
+                return app(message)
+
+        def answer(message):
+            reply = meddle(message, in_turn) if meddle else in_turn(message)
+            self.sent.append((name, reply, message_to_proto(reply).SerializeToString()))
+            return reply
+
+        def serve():
+            try:
+                ended.set_result(node.serve(answer))
+            except BaseException as error:
+                ended.set_exception(error)
+
+        threading.Thread(target=serve, daemon=True).start()
+        return ended
+
+    def overrides(self, *extra):
+        places = f"cache_dir={self.folder}/cache", f"output_dir={self.folder}/run"
+        return list({override.partition("=")[0]: override for override in (*STUDY, *places, *extra)}.values())
+
+    def study(self, *extra):
+        return for_sites(load_study(self.overrides(*extra)), list(self.invitations) or ["a"])
+
+    def run(self, *extra):
+        with listen("127.0.0.1", self.port) as listener:
+            return coordinate(self.federation, listener, self.study(*extra), sorted(self.invitations))
+
+    def close(self):
+        for node in self.nodes.values():
+            node.stop()
+
+
+@pytest.fixture(scope="module")
+def new_labs(recordings, tmp_path_factory):
+    made = []
+
+    def new():
+        made.append(Labs(tmp_path_factory.mktemp("labs"), recordings))
+        return made[-1]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(link_state, "POLL_SECONDS", 0.5)
+        patch.setattr(supernode, "_RETRY_SECONDS", 0.1)
+        patch.setattr(link, "RETRY_SECONDS", 0.1)
+        yield new
+        for labs in made:
+            labs.close()
+
+
+@pytest.fixture
+def labs(new_labs):
+    labs = new_labs()
+    yield labs
+    labs.close()
