@@ -33,8 +33,8 @@ def introduce(request: Request) -> Payload:
     fields = {
         "name": client.name,
         "fingerprint": f"{client.fingerprint(training)} {client.update_scale}",
-        "trains": len(client.examples(training, "train")) > 0,
-        "validates": len(client.examples(training, "validation")) > 0,
+        "trains": client.holds(training, "train"),
+        "validates": client.holds(training, "validation"),
     }
     return Payload(fields, {})
 

@@ -1,5 +1,7 @@
 """What a server asks of its clients, and on what terms."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -37,3 +39,13 @@ class Job:
     federation: Federation
     strategy: Annotated[Strategy, pluggable(Strategy)]
     privacy: Annotated[Privacy, pluggable(Privacy)]
+    # The names of those of the training's sources that are trained together.
+    joint_sources: tuple[str, ...] = ()
+
+    def keyed(self, keys: Mapping[Training, str]) -> Training:
+        """Its training, with the joint keys that it and its sources have so far. `keys` is by planned training."""
+        sources = tuple(
+            replace(source, joint_key=keys[source]) if source.name in self.joint_sources else source
+            for source in self.training.sources
+        )
+        return replace(self.training, sources=sources, joint_key=keys.get(self.training) if self.joint else None)

@@ -39,7 +39,12 @@ def serve(grid: Grid, jobs: Iterable[Job], cache_dir: Path, device: str = "cpu")
     @app.main()
     def main(grid: Grid, _context: Context) -> None:
         # All members are met first, so that from then on a quorum is enough.
-        links = {job: _meet(grid, job) for job in dict.fromkeys(jobs)}
+        links: dict[Job, Link] = {}
+        keys: dict[Training, str] = {}
+        for job in dict.fromkeys(jobs):
+            links[job] = _meet(grid, replace(job, training=job.keyed(keys)))
+            if key := links[job].job.training.joint_key:
+                keys[job.training] = key
         for job, link in links.items():
             outcomes[job] = _train_together(link, cache_dir, device) if job.joint else _train_apart(link)
 

@@ -45,6 +45,10 @@ def _save_branch(folder: Path, training: Training, holders: dict[str, Client]) -
         return copies[source]
 
     files = {name: tuple(map(copied, holder.model_files(training))) for name, holder in holders.items()}
+    if training.sources:
+        return SavedBranch(
+            branch=training.branch, encoder=None, weights={n: paths for n, paths in files.items() if paths}
+        )
     features = next(iter(holders.values())).features(training)
     return SavedBranch(
         branch=training.branch,

@@ -25,8 +25,9 @@ def plan_jobs(study: Study, classes: Sequence[str], folds: int) -> dict[Place, l
 
 
 def _jobs_at(study: Study, classes: tuple[str, ...], place: Place) -> list[Job]:
-    jobs = []
-    for name, branch in study.branches.items():
+    jobs: list[Job] = []
+    for name, branch in (*study.branches.items(), *study.fusion.branches(study.branches).items()):
+        sources = [] if name in study.branches else jobs[: len(study.branches)]
         training = Training(
             name=name,
             branch=branch,
@@ -38,6 +39,7 @@ def _jobs_at(study: Study, classes: tuple[str, ...], place: Place) -> list[Job]:
             local_epochs=study.federation.local_epochs if branch.descends else 1,
             threads=study.threads,
             stopping=study.stopping,
+            sources=tuple(source.training for source in sources),
         )
         if joint := place.arm == "federated" and branch.federates:
             training = replace(training, personalisation=study.personalisation, proximal=study.strategy.proximal)
@@ -45,6 +47,7 @@ def _jobs_at(study: Study, classes: tuple[str, ...], place: Place) -> list[Job]:
             Job(
                 training=training,
                 joint=joint,
+                joint_sources=tuple(source.training.name for source in sources if source.joint),
                 federation=study.federation,
                 strategy=study.strategy,
                 privacy=study.privacy,

@@ -11,6 +11,7 @@ from fl_aver.errors import UserError
 from fl_aver.features.cache import open_features
 from fl_aver.progress import console
 from fl_aver.study.config import Study
+from fl_aver.study.transcripts import transcribed
 from fl_aver.training.client import Client, Workspace
 
 POOLED = "all"
@@ -28,7 +29,7 @@ class Population:
 
 def prepare_corpus(study: Study, workspace: Workspace) -> Listing:
     """Caches every branch's features, and sets aside the utterances that are broken or that no branch can read."""
-    listing = load_corpus(study.dataset, workspace.cache_dir)
+    listing = transcribed(load_corpus(study.dataset, workspace.cache_dir), study)
     caches = [open_features(b.front_end(), workspace.cache_dir, workspace.device) for b in study.branches.values()]
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:

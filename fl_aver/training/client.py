@@ -14,6 +14,7 @@ from fl_aver.hashing import derive_seed, digest
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors, load_tensors, save_tensors
 from fl_aver.training.decision import softmax, vote
+from fl_aver.training.derived import windows_of
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner, learner_for
 from fl_aver.training.plan import Step, Training
@@ -52,8 +53,13 @@ class Client:
         return self.examples_of(training, self.holding(training).subset(subset), with_copies=subset == "train")
 
     def examples_of(self, training: Training, utterances: Sequence[Utterance], with_copies: bool = False) -> Examples:
-        features = self.features(training)
-        return Examples(utterances, [features.windows(u, with_copies) for u in utterances], training.classes)
+        return Examples(utterances, windows_of(self, training, utterances, with_copies), training.classes)
+
+    def holds(self, training: Training, subset: Subset) -> bool:
+        """Whether it has any examples. That is known before a fusion's sources are trained."""
+        if training.sources:
+            return any(self.holds(source, subset) and self.model_files(source) for source in training.sources)
+        return len(self.examples(training, subset)) > 0
 
     def fingerprint(self, training: Training) -> str:
         """Stands for all that this client brings to a training. Test data is no part of it."""
@@ -62,7 +68,8 @@ class Client:
             subsets = (holding.train, holding.validation)
             self._digests[place] = digest([[(dict(u.content), u.emotion, u.speaker) for u in s] for s in subsets])
         code = code_version(type(training.branch), __name__)
-        return digest(self.name, self._digests[place], self.features(training).key, self.workspace.device, code)
+        inputs = [self.store(source).folder.name for source in training.sources] or self.features(training).key
+        return digest(self.name, self._digests[place], inputs, self.workspace.device, code)
 
     def store(self, training: Training) -> TrainingStore:
         key = training.joint_key or digest(
@@ -120,7 +127,7 @@ class Client:
 
     def train_alone(self, training: Training) -> bool:
         """Says whether there was anything left to train."""
-        if not len(self.examples(training, "train")):
+        if not self.holds(training, "train"):
             return False
         store = self.store(training)
         with store.claimed():
@@ -132,7 +139,7 @@ class Client:
 
     def model_files(self, training: Training) -> list[Path]:
         """Later files' tensors replace earlier ones'. A client that had nothing to train on alone has none."""
-        if training.joint_key is None and not len(self.examples(training, "train")):
+        if training.joint_key is None and not self.holds(training, "train"):
             return []
         personal = self.private_store(training).model
         return [self.store(training).model, *([personal] if personal.exists() else [])]

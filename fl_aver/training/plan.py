@@ -44,6 +44,8 @@ class Training:
     local_epochs: Count
     threads: Count
     stopping: Stopping = Stopping()
+    # The trainings whose inputs or networks a fusion network reads. They finish first, and are part of its key.
+    sources: tuple["Training", ...] = ()
     # The rest is set in a federated training alone. The server derives its key from all that its members hold.
     joint_key: Key | None = None
     personalisation: Personalisation = Personalisation()
