@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from fl_aver.branches.branch import Branch
+from fl_aver.branches.branch import VideoBranch
 from fl_aver.branches.generator import Generating, Generator
 from fl_aver.features.face_sequences import FaceSequences
-from fl_aver.settings import Count, Whole, settings
+from fl_aver.settings import Count, settings
 
 if TYPE_CHECKING:
     from fl_aver.models.network import Network
@@ -27,20 +27,15 @@ class Dagan(Generator):
 
 
 @settings
-class FerLstm(Branch, Generating):
-    mode: Literal["frozen", "federated"] = "frozen"
-    # No layer is pretrained, so all of them are trained whatever this says.
-    trainable_blocks: Whole = 0
+class FerLstm(VideoBranch, Generating):
+    """No layer is pretrained, so all of them are trained, whatever `trainable_blocks` says."""
+
     size: Literal[48, 96, 192] = 48
     length: Annotated[int, Field(ge=2, le=16)] = 3
     sequences: Count = 4
     cropped: bool = False
     augmentation: Literal["none", "transforms", "dagan"] = "transforms"
     dagan_epochs: Count = 10
-
-    @property
-    def federates(self) -> bool:
-        return self.mode == "federated"
 
     def front_end(self) -> FaceSequences:
         return FaceSequences(size=self.size, length=self.length, sequences=self.sequences, cropped=self.cropped)
