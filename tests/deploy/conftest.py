@@ -38,7 +38,7 @@ def recordings(demo_root, tmp_path_factory):
 
 
 class Labs:
-    """A real coordinator and real sites, joined by TLS on a loopback port. The sites are threads, which start faster."""
+    """A real coordinator and real sites, joined by TLS on a loopback port. Sites are threads, which start fast."""
 
     def __init__(self, folder, recordings):
         self.folder, self.recordings = folder, recordings

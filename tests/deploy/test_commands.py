@@ -30,10 +30,7 @@ def test_from_a_new_federation_to_a_revoked_site(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="fl-aver server invite"):
         invoke("server", "run")
     assert "fl-aver client join lab.invitation.json" in invoke("server", "invite", "lab")
-    assert (
-        invoke("server", "status").split()
-        == "127.0.0.1:9: no study is running, so the port is closed lab invited".split()
-    )
+    assert invoke("server", "status") == "127.0.0.1:9: no study is running, so the port is closed\n  lab  invited\n"
 
     for wrong, told in [
         ("--site=lap", "Did you mean 'lab'"),

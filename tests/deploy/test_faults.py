@@ -86,7 +86,7 @@ def test_a_site_that_missed_the_final_model_is_sent_it_again(labs):
 def test_without_a_quorum_a_study_stops_and_later_goes_on_from_there(labs, monkeypatch):
     labs.join("a"), labs.join("b", meddle=leaving_in(3)), labs.join("c", meddle=leaving_in(3))
     with pytest.raises(
-        UserError, match=r"No quorum .* 1 of 3 .* client b: it is not connected.* Finished rounds are kept"
+        UserError, match=r"No quorum .* 1 of 3 .*client b: it is not connected.* Finished rounds are kept"
     ):
         labs.run(*QUICK, "federation.patience=2")
 
