@@ -1,13 +1,18 @@
 """A model folder: model.json, and the files that it names. A run's holds safetensors, and an export's ONNX graphs."""
 
+import hashlib
 import json
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
 
 from pydantic import Field, ValidationError
 
 from fl_aver.branches.branch import Branch
-from fl_aver.errors import UserError
+from fl_aver.branches.joined import Joined
+from fl_aver.errors import UserError, suggestion
+from fl_aver.features.front_end import FrontEnd
 from fl_aver.inference.presence import Check
 from fl_aver.settings import pluggable, settings
 from fl_aver.training.decision import Fusion, Voting
@@ -21,6 +26,15 @@ SUBFOLDERS = ("model", "int8", "float")
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 
+@runtime_checkable
+class HasAssets(Protocol):
+    """A front end whose `cut` reads files, such as a vocabulary. The model folder keeps a copy of each."""
+
+    def assets(self) -> dict[str, Path]: ...
+
+    def with_assets(self, assets: Mapping[str, Path]) -> FrontEnd: ...
+
+
 @settings
 class SavedBranch:
     branch: Annotated[Branch, pluggable(Branch)]
@@ -31,6 +45,8 @@ class SavedBranch:
     weights: dict[str, Annotated[tuple[FileName, ...], Field(min_length=1)]]
     # What a recording must have, or else this branch gives no signal.
     needs: tuple[Check, ...] = ()
+    # The copy of each of the front end's assets.
+    assets: dict[str, FileName] = Field(default_factory=dict)
 
 
 @settings
@@ -57,10 +73,47 @@ class Bundle:
         """The first of those that have the most branches. No score chooses it."""
         return max(self.clients, key=lambda name: sum(name in saved.weights for saved in self.branches.values()))
 
+    @property
+    def fuses_hidden(self) -> bool:
+        """If so, each row from a modality's network holds its scores and then its last hidden layer."""
+        return any(isinstance(s.branch, Joined) and s.branch.reads == "hidden" for s in self.branches.values())
+
+    def verified(self, path: Path) -> bytes:
+        if not path.is_file() or checksum(content := path.read_bytes()) != self.checksums.get(path.name):
+            raise DamagedModel(path, "is missing or has changed")
+        return content
+
+    def front_end(self, saved: SavedBranch, folder: Path) -> FrontEnd:
+        front_end = saved.branch.front_end()
+        if not isinstance(front_end, HasAssets):
+            return front_end
+        copies = {name: folder.absolute() / file for name, file in saved.assets.items()}
+        for copy in copies.values():
+            self.verified(copy)
+        return front_end.with_assets(copies)
+
+    def known(self, client: str) -> str:
+        if client not in self.clients:
+            raise UserError(f"This model has no client '{client}'. {suggestion(client, self.clients)}")
+        return client
+
+    def only(self, client: str) -> Self:
+        """Without the other clients' names and weights."""
+        self.known(client)
+        branches = {
+            name: replace(saved, weights={client: saved.weights[client]} if client in saved.weights else {})
+            for name, saved in self.branches.items()
+        }
+        return replace(self, clients=(client,), branches=branches)
+
 
 class DamagedModel(UserError):
     def __init__(self, path: Path, why: str) -> None:
         super().__init__(f"The model is damaged: {path} {why}. Copy it again, or repeat the run or the export.")
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def model_folder(path: Path) -> Path:

@@ -1,15 +1,15 @@
 """From a recording to an emotion, with the front ends, the vote and the fusion that training used."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from fl_aver.errors import UserError, suggestion
+from fl_aver.branches.joined import Joined
 from fl_aver.features.front_end import Encode, FrontEnd, NoSignal, Recording
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
+from fl_aver.inference.packages import needing
 from fl_aver.inference.presence import Check, require
 from fl_aver.training.decision import softmax, vote
 
@@ -57,56 +57,58 @@ class _Scorer:
     encode: Encode | None
     network: Encode
 
-    def probabilities(self, recording: Recording) -> np.ndarray:
-        """One row per window. Each batch is scored as it is cut, so the windows are never all in memory."""
+    def read(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
+        """The windows, and the network's row for each."""
         require(self.needs, recording)
-        scores = []
-        for batch in self.front_end.cut(recording):
-            for start in range(0, len(batch), _WINDOWS_PER_PASS):
-                windows = self.front_end.windows([batch[start : start + _WINDOWS_PER_PASS]], self.encode)
-                assert windows is not None
-                scores.append(self.network(windows))
-        if not scores:
+        windows = self.front_end.windows(self.front_end.cut(recording), self.encode)
+        if windows is None:
             raise NoSignal(f"no {self.front_end.modality}")
-        return softmax(np.concatenate(scores))
+        passes = np.split(windows, range(_WINDOWS_PER_PASS, len(windows), _WINDOWS_PER_PASS))
+        return windows, np.concatenate([self.network(part) for part in passes])
 
 
 class Predictor:
     """One client's model. It keeps nothing between calls."""
 
-    def __init__(self, bundle: Bundle, engine: Engine, client: str, checked: bool = True) -> None:
+    def __init__(self, folder: Path, bundle: Bundle, engine: Engine, client: str, checked: bool = True) -> None:
         self.bundle, self.client, self.classes = bundle, client, bundle.classes
-        self._scorers = {
-            name: _Scorer(
-                saved.branch.front_end(),
-                saved.needs if checked else (),
-                engine.encoder(saved),
-                engine.network(saved, client),
-            )
-            for name, saved in bundle.branches.items()
-            if client in saved.weights
-        }
+        self._scorers: dict[str, _Scorer] = {}
+        self._fusions: dict[str, tuple[Joined, Encode]] = {}
+        for name, saved in bundle.branches.items():
+            if client not in saved.weights:
+                continue
+            network = engine.network(saved, client)
+            if isinstance(saved.branch, Joined):
+                self._fusions[name] = saved.branch, network
+            else:
+                needs = saved.needs if checked else ()
+                self._scorers[name] = _Scorer(bundle.front_end(saved, folder), needs, engine.encoder(saved), network)
         self.modalities = tuple(self._scorers)
 
     def predict(self, recording: Recording) -> Prediction:
         """Raises `BrokenMedia` if the recording cannot be decoded."""
         voted, no_signal = {}, {}
+        rows: dict[str, dict[str, np.ndarray]] = {"windows": {}, "hidden": {}}
         for name, scorer in self._scorers.items():
             try:
-                windows = scorer.probabilities(recording)
-                voted[name] = vote(windows, np.array([len(windows)]), self.bundle.voting)[0]
+                rows["windows"][name], outputs = scorer.read(recording)
             except NoSignal as absence:
                 no_signal[name] = str(absence)
-        return self.decide(voted, no_signal)
-
-    def decide(self, voted: Mapping[str, np.ndarray], no_signal: Mapping[str, str]) -> Prediction:
-        """Fuses the probabilities of the branches that had a signal."""
+                continue
+            scores, rows["hidden"][name] = np.hsplit(outputs, [len(self.classes)])
+            voted[name] = self._vote(scores)
+        for name, (branch, network) in self._fusions.items():
+            if len(window := branch.join(rows[branch.reads])):
+                voted[name] = self._vote(network(window))
         if not voted:
-            return Prediction({}, {}, dict(no_signal))
+            return Prediction({}, {}, no_signal)
         missing = np.full(len(self.classes), np.nan)
         fused = self.bundle.fusion.fuse({name: voted.get(name, missing)[None] for name in self.bundle.branches})
-        branches = {name: self._named(row) for name, row in voted.items()}
-        return Prediction(self._named(fused["fused"][0]), branches, dict(no_signal))
+        branches = {name: self._named(voted[name]) for name in self.modalities if name in voted}
+        return Prediction(self._named(fused["fused"][0]), branches, no_signal)
+
+    def _vote(self, scores: np.ndarray) -> np.ndarray:
+        return vote(softmax(scores), np.array([len(scores)]), self.bundle.voting)[0]
 
     def _named(self, row: np.ndarray) -> Probabilities:
         return dict(zip(self.classes, row.tolist(), strict=True))
@@ -119,12 +121,17 @@ def load_model(path: Path | str, client: str | None = None, *, checked: bool = T
     """
     folder = model_folder(Path(path).expanduser())
     bundle = read_bundle(folder)
-    if client is not None and client not in bundle.clients:
-        raise UserError(f"This model has no client '{client}'. {suggestion(client, bundle.clients)}")
-    return Predictor(bundle, _engine(folder, bundle, threads), client or bundle.default_client, checked)
+    client = bundle.default_client if client is None else bundle.known(client)
+    return Predictor(folder, bundle, _engine(folder, bundle, threads), client, checked)
 
 
 def _engine(folder: Path, bundle: Bundle, threads: int) -> Engine:
-    from fl_aver.inference.torch_engine import TorchEngine
+    if bundle.engine == "onnx":
+        with needing("An exported model", "export", ", or onnxruntime alone"):
+            from fl_aver.inference.onnx_engine import OnnxEngine
+
+        return OnnxEngine(folder, bundle, threads)
+    with needing("A run's own model", otherwise=", or use a folder from 'fl-aver export'"):
+        from fl_aver.inference.torch_engine import TorchEngine
 
     return TorchEngine(folder, bundle, threads)

@@ -4,22 +4,52 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fl_aver.corpus.utterance import Modality
 from fl_aver.features.front_end import NoSignal, Recording
+from fl_aver.features.mel import log_mel
 from fl_aver.features.speech import trim_to_speech
 
-Check = Literal["voice", "detail", "face"]
+Check = Literal["voice", "sound", "detail", "face", "words"]
 
 _RATE = 16_000
+# In seconds. Anything shorter may be one held vowel.
+_SHORTEST_STEADY = 0.6
+_SMOOTHED_FRAMES = 8
+# As a share of the loudest band's power. Below it a band holds only leakage.
+_FAINT_BAND = 1e-4
+# In decibels.
+_LEAST_RISE = 5.0
 _SECONDS_PER_LOOK = 0.32
 _THUMBNAIL = (16, 16)
 # In grey levels, across a thumbnail. A covered lens, a blank screen and the sensor's noise stay below it.
 _LEAST_CONTRAST = 4.0
 
 
-def _voice(recording: Recording) -> None:
+def _sound(recording: Recording) -> None:
     trim_to_speech(recording.sound(_RATE), _RATE)
+
+
+def _voice(recording: Recording) -> None:
+    """Speech rises and falls in some band of frequencies. Hiss, hum and a fan do so in none, however loud they are."""
+    samples = recording.sound(_RATE)
+    trim_to_speech(samples, _RATE)
+    if len(samples) < _SHORTEST_STEADY * _RATE:
+        return
+    levels = log_mel(samples - samples.mean(), _RATE, fft=512, hop=256, bands=10)[:, 2:-2]
+    power = sliding_window_view(10**levels, _SMOOTHED_FRAMES, axis=1).mean(axis=2)
+    power += _FAINT_BAND * power.max()
+    if (power.max(axis=1) / np.percentile(power, 25, axis=1)).max() < 10 ** (_LEAST_RISE / 10):
+        raise NoSignal("only a steady noise")
+
+
+def _words(recording: Recording) -> None:
+    """Speech recognition makes up words for noise."""
+    try:
+        recording.text()
+    except NoSignal:
+        _voice(recording)
 
 
 def _detail(recording: Recording) -> None:
@@ -35,9 +65,19 @@ def _face(recording: Recording) -> None:
         raise NoSignal("no face was found")
 
 
-_CHECKS: dict[Check, Callable[[Recording], None]] = {"voice": _voice, "detail": _detail, "face": _face}
+_CHECKS: dict[Check, Callable[[Recording], None]] = {
+    "voice": _voice,
+    "sound": _sound,
+    "detail": _detail,
+    "face": _face,
+    "words": _words,
+}
 # The strictest first.
-_CANDIDATES: dict[str, tuple[Check, ...]] = {"audio": ("voice",), "video": ("face", "detail")}
+_CANDIDATES: dict[str, tuple[Check, ...]] = {
+    "audio": ("voice", "sound"),
+    "video": ("face", "detail"),
+    "text": ("words",),
+}
 
 
 def require(checks: Iterable[Check], recording: Recording) -> None:
@@ -46,9 +86,11 @@ def require(checks: Iterable[Check], recording: Recording) -> None:
         _CHECKS[check](recording)
 
 
-def needs_of(modality: Modality, takes: Sequence[Recording]) -> tuple[Check, ...]:
+def needs_of(modality: Modality, takes: Sequence[Recording], synthetic: bool = False) -> tuple[Check, ...]:
     """The strictest check that all these training takes pass: a model of drawings must not ask for a real face."""
     for check in _CANDIDATES.get(modality, ()):
+        if synthetic and check == "face":
+            continue
         try:
             for take in takes:
                 require([check], take)

@@ -7,29 +7,52 @@ import numpy as np
 import torch
 from torch import nn
 
+from fl_aver.branches.joined import Joined
 from fl_aver.features.front_end import Encode
 from fl_aver.inference.bundle import Bundle, DamagedModel, SavedBranch
+from fl_aver.models.network import Network
 from fl_aver.processor import torch_threads
 from fl_aver.tensors import DamagedFile, load_tensors
 
 
+def module_runner(module: nn.Module, threads: int = 1) -> Encode:
+    def run(batch: np.ndarray) -> np.ndarray:
+        with torch_threads(threads), torch.inference_mode():
+            return module(torch.tensor(batch)).numpy()
+
+    return run
+
+
+class _ScoresAndHidden(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, windows: torch.Tensor) -> torch.Tensor:
+        hidden = self.network.embed(windows)
+        return torch.cat([self.network.head(hidden), hidden], dim=1)
+
+
 class TorchEngine:
     def __init__(self, folder: Path, bundle: Bundle, threads: int = 1) -> None:
-        self.folder, self.classes, self.threads = folder, len(bundle.classes), threads
+        self.folder, self.bundle, self.threads = folder, bundle, threads
 
     def encoder(self, saved: SavedBranch) -> Encode | None:
         module = self.encoder_module(saved)
-        return None if module is None else self._runner(module)
+        return None if module is None else module_runner(module, self.threads)
 
     def network(self, saved: SavedBranch, client: str) -> Encode:
-        return self._runner(self.network_module(saved, client))
+        return module_runner(self.network_module(saved, client), self.threads)
 
     def encoder_module(self, saved: SavedBranch) -> nn.Module | None:
         module = saved.branch.front_end().encoder(pretrained=False)
         return None if module is None else self._filled(module, [saved.encoder] if saved.encoder else [])
 
     def network_module(self, saved: SavedBranch, client: str) -> nn.Module:
-        return self._filled(saved.branch.network(self.classes, pretrained=False), saved.weights[client])
+        network = saved.branch.network(len(self.bundle.classes), pretrained=False)
+        self._filled(network, saved.weights[client])
+        with_hidden = self.bundle.fuses_hidden and not isinstance(saved.branch, Joined)
+        return _ScoresAndHidden(network).eval() if with_hidden else network
 
     def _filled(self, module: nn.Module, names: Sequence[str]) -> nn.Module:
         try:
@@ -40,10 +63,3 @@ class TorchEngine:
         except RuntimeError as error:
             raise DamagedModel(self.folder, "holds weights that do not fit its networks") from error
         return module.eval()
-
-    def _runner(self, module: nn.Module) -> Encode:
-        def run(batch: np.ndarray) -> np.ndarray:
-            with torch_threads(self.threads), torch.inference_mode():
-                return module(torch.tensor(batch)).numpy()
-
-        return run

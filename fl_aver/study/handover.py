@@ -6,7 +6,8 @@ from typing import Any
 
 from fl_aver.features.media import FileRecording
 from fl_aver.files import write_json
-from fl_aver.inference.bundle import MANIFEST, Bundle, SavedBranch
+from fl_aver.hashing import random_stream
+from fl_aver.inference.bundle import MANIFEST, Bundle, HasAssets, SavedBranch, checksum
 from fl_aver.inference.presence import needs_of
 from fl_aver.settings import plain
 from fl_aver.study.tables import Finished
@@ -14,7 +15,7 @@ from fl_aver.tensors import load_tensors, save_tensors
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Training
 
-_SAMPLED_TAKES = 16
+_SAMPLED_TAKES = 32
 
 
 def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> None:
@@ -23,18 +24,23 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
     trainings = finished.trainings[place]
     if folder.exists():
         shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    synthetic = bool(provenance.get("protocol", {}).get("synthetic"))
+    branches = {training.name: _save_branch(folder, training, holders, synthetic) for training in trainings}
+    assets = [name for saved in branches.values() for name in saved.assets.values()]
     bundle = Bundle(
         classes=trainings[0].classes,
         clients=tuple(holders),
-        branches={training.name: _save_branch(folder, training, holders) for training in trainings},
+        branches=branches,
         voting=finished.study.voting,
         fusion=finished.study.fusion,
         provenance=place._asdict() | provenance,
+        checksums={name: checksum((folder / name).read_bytes()) for name in assets},
     )
     write_json(folder / MANIFEST, plain(bundle))
 
 
-def _save_branch(folder: Path, training: Training, holders: dict[str, Client]) -> SavedBranch:
+def _save_branch(folder: Path, training: Training, holders: dict[str, Client], synthetic: bool) -> SavedBranch:
     copies: dict[Path, str] = {}
 
     def copied(source: Path, name: str = "") -> str:
@@ -45,22 +51,24 @@ def _save_branch(folder: Path, training: Training, holders: dict[str, Client]) -
         return copies[source]
 
     files = {name: tuple(map(copied, holder.model_files(training))) for name, holder in holders.items()}
+    weights = {name: paths for name, paths in files.items() if paths}
     if training.sources:
-        return SavedBranch(
-            branch=training.branch, encoder=None, weights={n: paths for n, paths in files.items() if paths}
-        )
+        return SavedBranch(branch=training.branch, encoder=None, weights=weights)
     features = next(iter(holders.values())).features(training)
+    front_end = features.front_end
+    assets = front_end.assets() if isinstance(front_end, HasAssets) else {}
     return SavedBranch(
         branch=training.branch,
         encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
-        weights={name: paths for name, paths in files.items() if paths},
-        needs=needs_of(features.front_end.modality, _sampled_takes(training, holders)),
+        weights=weights,
+        needs=needs_of(front_end.modality, _sampled_takes(training, holders), synthetic),
+        assets={name: shutil.copyfile(path, folder / f"{training.name}-{name}").name for name, path in assets.items()},
     )
 
 
 def _sampled_takes(training: Training, holders: dict[str, Client]) -> list[FileRecording]:
-    """Some of the takes that this branch was trained on, spread over the clients."""
+    """Some of the takes that this branch was trained on."""
     distinct = {holder.name: holder for holder in holders.values()}.values()
     takes = [(holder, take) for holder in distinct for take in holder.holding(training).train]
-    sample = takes[:: len(takes) // _SAMPLED_TAKES or 1]
+    sample = [takes[index] for index in random_stream("sampled takes").permutation(len(takes))[:_SAMPLED_TAKES]]
     return [FileRecording.of(take) for holder, take in sample if len(holder.features(training).windows(take))]
