@@ -1,0 +1,106 @@
+"""The page's routes. The page asks for a reading only once it has the last one, so nothing can queue."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, Response
+from starlette.types import ASGIApp
+
+from fl_aver.errors import UserError
+from fl_aver.inference.predictor import Predictor
+from fl_aver.live.capture import LARGEST_SIDE, TICK_SECONDS, Capture
+from fl_aver.live.guard import Guard, refusal
+from fl_aver.live.reading import read
+from fl_aver.live.samples import NoSuchSample, Samples
+
+T = TypeVar("T")
+
+_PAGE = Path(__file__).with_name("page")
+# Windows takes these from its registry, where JavaScript is often plain text, and a browser will not run that.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class LabelledCapture(Capture):
+    speaker: str
+    emotion: str
+
+
+class Worker:
+    """Does one job at a time, and turns the others away: from a second tab, say."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._busy = asyncio.Lock()
+
+    async def run(self, job: Callable[[], T]) -> T:
+        if self._busy.locked():
+            raise HTTPException(429, "The model is busy, so this was dropped.")
+        async with self._busy:
+            return await asyncio.wrap_future(self._thread.submit(job))
+
+
+def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIApp:
+    # FastAPI's own documentation pages load scripts from outside.
+    app = FastAPI(openapi_url=None)
+    reader = Worker()
+    page = {path.name: path for path in _PAGE.iterdir() if path.suffix in _TYPES}
+    for kind in (UserError, OSError, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+
+    @app.get("/api/model")
+    def model() -> dict[str, Any]:
+        protocol = predictor.bundle.provenance.get("protocol", {})
+        return {
+            "classes": predictor.classes,
+            "modalities": predictor.modalities,
+            "client": predictor.client if predictor.bundle.personal else None,
+            "corpus": protocol.get("corpus"),
+            "synthetic": protocol.get("synthetic", False),
+            "seconds": seconds,
+            "tick": TICK_SECONDS,
+            "largest_side": LARGEST_SIDE,
+            "training": samples.training_command(),
+        }
+
+    @app.post("/api/reading")
+    async def reading(capture: Capture) -> dict[str, Any]:
+        return await reader.run(lambda: read(predictor, capture))
+
+    @app.get("/api/samples")
+    def saved() -> list[dict[str, str]]:
+        return samples.listed()
+
+    @app.post("/api/samples", status_code=201)
+    def save(capture: LabelledCapture) -> dict[str, str]:
+        return samples.save(capture.speaker, capture.emotion, capture)
+
+    @app.get("/api/samples/{name}")
+    def play(name: str) -> FileResponse:
+        return FileResponse(samples.file(name), media_type="video/mp4")
+
+    @app.delete("/api/samples/{name}", status_code=204)
+    def delete(name: str) -> None:
+        samples.delete(name)
+
+    @app.get("/")
+    @app.get("/{name}")
+    def static(name: str = "index.html") -> FileResponse:
+        if name not in page:
+            raise HTTPException(404)
+        return FileResponse(page[name], media_type=_TYPES[page[name].suffix])
+
+    return Guard(app)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return refusal(422, f"Bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")
+    if isinstance(error, OSError):
+        return refusal(500, f"The samples' folder cannot be used: {error.strerror}. Mend that, and try again.")
+    return refusal(404 if isinstance(error, NoSuchSample) else 400, str(error))
