@@ -1,0 +1,116 @@
+"""The networks and the training loop as PyTorch's tutorials write them. Run alone, it is FedAvg in a plain loop."""
+
+import copy
+import sys
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from scripts.benchmarking.job import Job
+
+OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+
+
+class Scale(nn.Module):
+    def forward(self, windows: Tensor) -> Tensor:
+        return (windows.unsqueeze(1) - 128) / 64
+
+
+def audio_cnn(classes: int) -> nn.Sequential:
+    def conv(inputs: int, outputs: int, kernel: int, padding: tuple[int, int, int, int]) -> list[nn.Module]:
+        return [nn.ZeroPad2d(padding), nn.Conv2d(inputs, outputs, kernel, stride=2), nn.ReLU(inplace=True)]
+
+    return nn.Sequential(
+        Scale(),
+        *conv(1, 64, 7, (2, 3, 2, 3)),
+        nn.MaxPool2d(2, ceil_mode=True),
+        *conv(64, 128, 7, (3, 3, 2, 3)),
+        nn.AvgPool2d(2),
+        *conv(128, 256, 3, (1, 1, 0, 1)),
+        nn.AvgPool2d(2),
+        *conv(256, 512, 3, (1, 1, 0, 1)),
+        nn.Flatten(),
+        nn.Linear(1024, 4096),
+        nn.ReLU(inplace=True),
+        nn.Dropout(0.5),
+        nn.Linear(4096, classes),
+    )
+
+
+def video_head(classes: int) -> nn.Sequential:
+    return nn.Sequential(nn.Flatten(), nn.Linear(7 * 7 * 1280, classes))
+
+
+def small(classes: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, classes))
+
+
+NETWORKS = {"audio_cnn": audio_cnn, "video_head": video_head, "small": small}
+
+
+def new_network(job: Job, modality: str = "audio") -> nn.Module:
+    network = NETWORKS[job.branches[modality]["network"]](job.classes)
+    for name, parameter in network.named_parameters():
+        (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
+    return network.to(job.device)
+
+
+def loader(job: Job, client: int | None, modality: str = "audio") -> DataLoader:
+    windows, labels, _ = job.load(modality, "train", client)
+    data = TensorDataset(torch.from_numpy(windows), torch.from_numpy(labels))
+    return DataLoader(data, job.branches[modality]["batch_size"], shuffle=True)
+
+
+def train(job: Job, network: nn.Module, batches: DataLoader, modality: str = "audio") -> float:
+    """One epoch with a new optimiser. Returns the mean loss."""
+    branch = job.branches[modality]
+    optimizer = OPTIMIZERS[branch["optimizer"]](network.parameters(), lr=branch["lr"])
+    network.train()
+    total = 0.0
+    for windows, labels in batches:
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(network(windows.to(job.device).float()), labels.to(job.device))
+        loss.backward()
+        optimizer.step()
+        total += loss.item()
+    return total / len(batches)
+
+
+@torch.no_grad()
+def predict(job: Job, network: nn.Module, client: int | None, modality: str = "audio") -> tuple[np.ndarray, ...]:
+    """The mean probabilities and the label of each test utterance."""
+    windows, labels, utterances = job.load(modality, "test", client)
+    network.eval()
+    batches = torch.from_numpy(windows).split(32)
+    probabilities = torch.cat([network(batch.to(job.device).float()).softmax(1) for batch in batches]).cpu().numpy()
+    _, starts, counts = np.unique(utterances, return_index=True, return_counts=True)
+    return np.add.reduceat(probabilities, starts) / counts[:, None], labels[starts]
+
+
+def report(probabilities: np.ndarray, labels: np.ndarray) -> None:
+    print(f"accuracy {np.mean(probabilities.argmax(1) == labels)}")
+
+
+def main(job: Job) -> None:
+    start = perf_counter()
+    torch.manual_seed(0)
+    network = new_network(job)
+    loaders = [loader(job, client) for client in range(job.clients)]
+    sizes = np.array([len(batches.dataset) for batches in loaders])
+    for _ in range(job.rounds):
+        states = []
+        for batches in loaders:
+            local = copy.deepcopy(network)
+            train(job, local, batches)
+            states.append(local.state_dict())
+        shares = list(zip(states, sizes / sizes.sum(), strict=True))
+        network.load_state_dict({name: sum(state[name] * share for state, share in shares) for name in states[0]})
+    report(*predict(job, network, None))
+    print(f"working {perf_counter() - start}")
+
+
+if __name__ == "__main__":
+    main(Job.read(sys.argv[1]))
