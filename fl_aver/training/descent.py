@@ -50,7 +50,7 @@ class Descent:
 
     def _loss(self, windows: Tensor, labels: Tensor) -> Tensor:
         self._seed += 1
-        with nullcontext() if getattr(self.network, "static", False) else drawing(self._seed):
+        with nullcontext() if self.network.static else drawing(self._seed):
             return self.network.loss(self.network(windows), labels)
 
     def _update(self, used: dict[int, Tensor]) -> None:

@@ -31,7 +31,7 @@ class Learner:
         self.initial = self._weights()
         self.network.to(device)
         self._generator = torch.Generator(device)
-        if getattr(self.network, "static", False):
+        if self.network.static:
             give_dropout(self.network, self._generator)
         # A stream of its own lets the card overlap this client's kernels with another's.
         self._stream = None if device == "cpu" else torch.cuda.Stream()
@@ -88,7 +88,7 @@ class Learner:
 
     def _descent(self, examples: Examples, lr: float, proximal: float) -> Descent:
         size = self.branch.batch_size
-        if self.device == "cpu" or not getattr(self.network, "static", False) or len(examples) < size:
+        if self.device == "cpu" or not self.network.static or len(examples) < size:
             return Descent(self.network, self.branch, lr, proximal)
         if self._graphed is None or (self._graphed.lr, self._graphed.proximal) != (lr, proximal):
             graphed = GraphedDescent(self.network.train(), self.branch, lr, proximal)
@@ -107,7 +107,7 @@ class Learner:
     def _passing(self, weights: Tensors) -> Iterator[None]:
         with self._working(), torch.no_grad(), ExitStack() as stack:
             self._load(weights)
-            if not getattr(self.network, "static", False):
+            if not self.network.static:
                 stack.enter_context(drawing(0))
             yield
 
