@@ -8,6 +8,8 @@ import typer
 
 from fl_aver.deploy.commands import client, server
 from fl_aver.errors import exit_on_failure
+from fl_aver.inference.commands import export, predict
+from fl_aver.live.commands import live
 
 app = typer.Typer(
     help="Federated audio-visual emotion recognition.",
@@ -93,6 +95,10 @@ def cache(
     if clear:
         clear_cache(cache_dir)
     print(cache_dir, *(f"{kind}: {size / GB:.2f} GB" for kind, size in cache_sizes(cache_dir).items()), sep="\n  ")
+
+
+for command in (predict, export, live):
+    app.command()(command)
 
 
 def main() -> None:

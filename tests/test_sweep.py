@@ -22,11 +22,11 @@ def sweep(tiny_overrides, tmp_path):
 
 
 def test_a_sweep_trains_nothing_twice_and_ends_with_one_comparison(sweep, tmp_path, capsys):
-    main(sweep("federation.clients=2,3", "voting=mean,max"))
+    main(sweep("federation.clients=1,3", "voting=mean,max"))
     runs = find_runs([tmp_path / "my sweep"])
     assert [run.folder.name for run in runs] == ["0", "1", "2", "3"]
     # The centralized model is the same for any number of clients.
-    assert [run.summary["trainings"]["trained"] for run in runs] == [4, 0, 4, 0]
+    assert [run.summary["trainings"]["trained"] for run in runs] == [3, 0, 4, 0]
     assert all((folder / "report.html").exists() for folder in (tmp_path / "my sweep", runs[3].folder))
     assert "voting" in capsys.readouterr().out
 

@@ -27,6 +27,7 @@ WORDS = {
     "happiness": ("happy", "delighted", "glad"),
     "sadness": ("sad", "miserable", "heartbroken"),
     "surprise": ("surprised", "amazed", "astonished"),
+    "neutral": ("unmoved", "indifferent", "fine"),
 }
 VAGUE_WORDS = ("speechless", "shaken", "moved")
 OPENINGS = ("I am", "I feel", "We are", "Honestly, I was", "It leaves me", "They made me")
@@ -45,14 +46,20 @@ class Demo(Corpus):
     takes: Annotated[int, Field(ge=1, le=100)] = 5
 
     @property
+    def made(self) -> list[str]:
+        """Neutral takes are made only where `emotions` names them."""
+        return [emotion for emotion in WORDS if emotion != "neutral" or emotion in (self.emotions or ())]
+
+    @property
     def folder(self) -> Path:
         if self.root is None:
             raise UserError("The demo corpus needs a folder to be written to. Set dataset.root.")
-        return self.root.expanduser().absolute() / f"synthetic-v{GENERATOR_VERSION}-{self.speaker_count}x{self.takes}"
+        size = f"{self.speaker_count}x{len(self.made)}x{self.takes}"
+        return self.root.expanduser().absolute() / f"synthetic-v{GENERATOR_VERSION}-{size}"
 
     def read(self) -> Iterator[Utterance]:
         utterances = []
-        for number, emotion, take in product(range(self.speaker_count), WORDS, range(self.takes)):
+        for number, emotion, take in product(range(self.speaker_count), self.made, range(self.takes)):
             speaker = f"{number + 1:02}"
             name = f"{speaker}/{emotion}/take{take + 1}"
             path, text = self.folder / f"{name}.mp4", _sentence(name, emotion)

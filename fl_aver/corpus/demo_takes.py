@@ -27,6 +27,7 @@ VOICES = {
     "happiness": (0.4, 0.3, 0.3, 0.2, -1.0, 0.2),
     "sadness": (-0.7, -0.3, -1.0, -1.0, -0.3, -1.0),
     "surprise": (1.0, 1.0, -0.6, -0.6, -0.5, 0.6),
+    "neutral": (-0.3, 0.0, 0.0, -0.2, 0.0, -0.3),
 }
 # Smile, open mouth, open eyes, height of the brows, and the height of their inner ends.
 FACES = {
@@ -36,6 +37,7 @@ FACES = {
     "happiness": (1.0, 0.0, -0.2, 0.1, 0.0),
     "sadness": (-0.9, -0.9, -0.5, 0.0, 0.9),
     "surprise": (0.0, 1.0, 1.0, 1.0, 0.0),
+    "neutral": (0.0, -0.7, 0.0, 0.0, 0.0),
 }
 # How far a speaker's habit, and then one take, strays from the prototype.
 VOICE_SPREAD, FACE_SPREAD = (0.12, 0.22), (0.2, 0.42)

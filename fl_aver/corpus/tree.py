@@ -118,11 +118,11 @@ def scan(root: Path) -> Tree:
             continue
         visited.add(real)
         # Real folders go first, so that a link never lends its name to files that have their own place.
-        folders[:] = sorted(filter(_wanted, folders), key=lambda name: ((here / name).is_symlink(), name))
-        tree.files.extend(here / name for name in files if _wanted(name))
+        folders[:] = sorted(filter(wanted, folders), key=lambda name: ((here / name).is_symlink(), name))
+        tree.files.extend(here / name for name in files if wanted(name))
     tree.files.sort(key=lambda path: (len(path.parts), path.parts))
     return tree
 
 
-def _wanted(name: str) -> bool:
+def wanted(name: str) -> bool:
     return not name.startswith(".") and name.lower() not in _CLUTTER

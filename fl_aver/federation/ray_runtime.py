@@ -38,6 +38,8 @@ class RayRuntime(Runtime):
     @contextmanager
     def connect(self, clients: Sequence["Client"]) -> Iterator["Grid"]:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        # Opts in to Ray's coming default, which it otherwise warns about at every start.
+        os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
         if self.address is None or _reached(self.address) in ("127.0.0.1", "::1"):
             # Keeps Ray on loopback. Otherwise it opens a socket to a public address to learn its own.
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fl_aver.corpus.clip_writer import write_clip
 from fl_aver.corpus.names import EMOTIONS, folded, printable, tidy
-from fl_aver.corpus.tree import _wanted as wanted
+from fl_aver.corpus.tree import wanted
 from fl_aver.errors import UserError
 from fl_aver.live.capture import Capture
 

@@ -29,8 +29,11 @@ def main(folder, overrides):
         Path(folder, "lost").touch()
 
     threading.Thread(target=lose_a_node, daemon=True).start()
-    run("cluster", f"runtime.address='{cluster.address}'")
-    cluster.head_node.kill_all_processes(check_alive=False, allow_graceful=False)
+    try:
+        run("cluster", f"runtime.address='{cluster.address}'")
+    finally:
+        for node in cluster.list_all_nodes():
+            node.kill_all_processes(check_alive=False, allow_graceful=False)
 
 
 if __name__ == "__main__":
