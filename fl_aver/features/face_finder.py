@@ -63,7 +63,7 @@ def crop_face(picture: np.ndarray, face: Face, size: int, span: float = 1.0) -> 
     """An upright square of `size` pixels that covers `span` times the face's width."""
     # Sampling finely and then averaging avoids the aliasing that a direct warp of a large face has.
     fine = size * max(1, round(face.size * span / size))
-    matrix = cv2.getRotationMatrix2D((face.x - 0.5, face.y - 0.5), face.roll, fine / (face.size * span))
+    matrix: np.ndarray = cv2.getRotationMatrix2D((face.x - 0.5, face.y - 0.5), face.roll, fine / (face.size * span))
     matrix[:, 2] += (fine / 2 - face.x, fine / 2 - face.y)
     warped = cv2.warpAffine(picture, matrix, (fine, fine), borderMode=cv2.BORDER_REPLICATE)
     return cv2.resize(warped, (size, size), interpolation=cv2.INTER_AREA)
@@ -113,7 +113,7 @@ def _look_closely(grey: np.ndarray, guess: Face) -> Face | None:
 def _straighten(grey: np.ndarray, face: Face) -> Face:
     """Turns and shifts the face to where its eyes, nose and mouth best match their own mirror image."""
     patch = crop_face(grey, face, _FACE).astype(np.float32)
-    detail = cv2.GaussianBlur(patch, (0, 0), 0.8) / (cv2.GaussianBlur(patch, (0, 0), 3) + 8)
+    detail: np.ndarray = cv2.GaussianBlur(patch, (0, 0), 0.8) / (cv2.GaussianBlur(patch, (0, 0), 3) + 8)
     middle, rim = (_FACE - 1) / 2, _FACE // 6
     matches = []
     for roll in _ROLLS:

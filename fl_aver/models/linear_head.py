@@ -37,6 +37,7 @@ class LinearHead(Network):
     """Gradient descent starts from zero, with every class given the same total weight. `trunk` is trained too."""
 
     stages: tuple[str, ...] = ("moments",)
+    static = True
     head: nn.Linear
     class_weights: Tensor
 

@@ -1,0 +1,36 @@
+"""The front ends of `experiment=best`, each without one ingredient."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from torch import Tensor, nn
+
+from fl_aver.features.face import SIDE, FaceSummary
+from fl_aver.features.front_end import Recording
+from fl_aver.features.mobilenet import SECONDS_PER_FRAME
+from fl_aver.features.whisper import RATE, WhisperSummary, whisper_input
+from fl_aver.settings import settings
+
+
+@settings
+class AsRecorded(WhisperSummary):
+    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
+        yield whisper_input(recording.sound(RATE))[None]
+
+
+@settings
+class WholePicture(FaceSummary):
+    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
+        yield np.stack(list(recording.frames(SECONDS_PER_FRAME, (SIDE, SIDE))))[None]
+
+
+class _OneView(nn.Sequential):
+    def forward(self, crops: Tensor) -> Tensor:
+        return super().forward(crops.unsqueeze(2))
+
+
+@settings
+class NoMirror(FaceSummary):
+    def encoder(self, pretrained: bool = True) -> nn.Module:
+        views, over_time = super().encoder(pretrained)
+        return _OneView(views.each, over_time)
