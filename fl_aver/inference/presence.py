@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fl_aver.corpus.utterance import Modality
-from fl_aver.features.front_end import NoSignal, Recording
+from fl_aver.features.front_end import FrontEnd, NoSignal, Recording
+from fl_aver.features.media import BufferedRecording
 from fl_aver.features.mel import log_mel
 from fl_aver.features.speech import trim_to_speech
 
@@ -86,9 +86,11 @@ def require(checks: Iterable[Check], recording: Recording) -> None:
         _CHECKS[check](recording)
 
 
-def needs_of(modality: Modality, takes: Sequence[Recording], synthetic: bool = False) -> tuple[Check, ...]:
+def needs_of(front_end: FrontEnd, takes: Sequence[Recording], synthetic: bool = False) -> tuple[Check, ...]:
     """The strictest check that all these training takes pass: a model of drawings must not ask for a real face."""
-    for check in _CANDIDATES.get(modality, ()):
+    if front_end.modality == "video" and _finds_faces(front_end):
+        return ()
+    for check in _CANDIDATES[front_end.modality]:
         if synthetic and check == "face":
             continue
         try:
@@ -98,3 +100,13 @@ def needs_of(modality: Modality, takes: Sequence[Recording], synthetic: bool = F
             continue
         return (check,)
     return ()
+
+
+def _finds_faces(front_end: FrontEnd) -> bool:
+    """Whether it refuses a picture without a face by itself."""
+    shades = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (192, 256, 3))
+    try:
+        list(front_end.cut(BufferedRecording(pictures=[(step * _SECONDS_PER_LOOK, shades) for step in range(4)])))
+    except NoSignal:
+        return True
+    return False

@@ -61,7 +61,7 @@ def _save_branch(folder: Path, training: Training, holders: dict[str, Client], s
         branch=training.branch,
         encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
         weights=weights,
-        needs=needs_of(front_end.modality, _sampled_takes(training, holders), synthetic),
+        needs=needs_of(front_end, _sampled_takes(training, holders), synthetic),
         assets={name: shutil.copyfile(path, folder / f"{training.name}-{name}").name for name, path in assets.items()},
     )
 
