@@ -1,40 +1,30 @@
 """The one ClientApp. Every runtime runs this, and it sends nothing but what is written here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
 from fl_aver.federation.job import Job
+from fl_aver.federation.privacy import Withheld
+from fl_aver.federation.protection.minimum import Safeguards
+from fl_aver.federation.request import Request
 from fl_aver.federation.updates import change_between, compress
 from fl_aver.federation.wire import Payload, pack, unpack
-from fl_aver.tensors import Tensors
 from fl_aver.training.client import Client
-from fl_aver.training.plan import Step
-
-
-@dataclass(frozen=True)
-class Request:
-    client: Client
-    job: Job
-    fields: dict[str, Any]
-    weights: Tensors
-
-    @property
-    def step(self) -> Step:
-        return Step(**self.fields["step"])
 
 
 def introduce(request: Request) -> Payload:
     client, training = request.client, request.job.training
+    # A client that conceals what it holds always takes part, if only with noise.
+    conceals = request.job.privacy.conceals
     fields = {
         "name": client.name,
+        # It stays on the machine in a simulation, and a real site keys it with a secret.
         "fingerprint": f"{client.fingerprint(training)} {client.update_scale}",
-        "trains": client.holds(training, "train"),
-        "validates": client.holds(training, "validation"),
+        "trains": conceals or client.holds(training, "train"),
+        "validates": not conceals and client.holds(training, "validation"),
     }
     return Payload(fields, {})
 
@@ -61,27 +51,57 @@ def finish(request: Request) -> Payload:
 
 
 def train_alone(request: Request) -> Payload:
-    return Payload({"trained": request.client.train_alone(request.job.training)}, {})
+    client, training = request.client, request.job.training
+    if not request.job.privacy.conceals:
+        return Payload({"trained": client.train_alone(training)}, {})
+    # The answer must not depend on whether there was any data to train on.
+    folder = client.store(training).folder
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    client.train_alone(training)
+    return Payload({"trained": is_new}, {})
 
 
-def client_app(open_client: Callable[[Context], Client]) -> ClientApp:
+def client_app(open_client: Callable[[Context], Client], safeguards: Safeguards | None = None) -> ClientApp:
+    """A real site gives its `safeguards`, which then hold for every message."""
+
+    def request_of(message: Message, context: Context, shares: bool) -> Request:
+        fields, weights = unpack(message)
+        job = Job(**fields["job"])
+        if shares and not (job.joint and job.training.branch.federates and job.training.joint_key):
+            raise PermissionError(f"Nothing of this {job.training.name} branch may leave the client.")
+        if safeguards:
+            safeguards.minimum.check(job)
+        return Request(open_client(context), job, fields, weights, safeguards)
+
     def answering(handle: Callable[[Request], Payload], shares: bool = False) -> Callable[[Message, Context], Message]:
         def answer(message: Message, context: Context) -> Message:
-            start = perf_counter()
-            fields, weights = unpack(message)
-            job = Job(**fields["job"])
-            if shares and not (job.training.branch.federates and job.training.joint_key):
-                raise PermissionError(f"Nothing of this {job.training.name} branch may leave the client.")
-            reply = handle(Request(open_client(context), job, fields, weights))
-            return Message(pack({**reply.fields, "seconds": perf_counter() - start}, reply.tensors), reply_to=message)
+            start, request = perf_counter(), request_of(message, context, shares)
+            protects = request.job.privacy.protects
+            if protects and handle in (measure, train, validate):
+                raise Withheld("In this study it sends nothing but its terms of protected sums.")
+            reply = handle(request)
+            # The time that a client takes tells how much data it has.
+            timing = {} if protects else {"seconds": perf_counter() - start}
+            return Message(pack(reply.fields | timing, reply.tensors), reply_to=message)
 
         return answer
+
+    def contribute(message: Message, context: Context) -> Message:
+        request = request_of(message, context, shares=True)
+        if not request.job.privacy.masks:
+            return Message(pack({}, request.job.privacy.contribution(request, 1)), reply_to=message)
+
+        from fl_aver.federation.protection.masking_client import masked_answer
+
+        return Message(masked_answer(request, message, context), reply_to=message)
 
     app = ClientApp()
     app.query("introduce")(answering(introduce))
     app.query("statistics")(answering(measure, shares=True))
     app.train()(answering(train, shares=True))
     app.evaluate()(answering(validate, shares=True))
+    app.train("contribute")(contribute)
     app.train("finish")(answering(finish, shares=True))
     app.train("alone")(answering(train_alone))
     return app

@@ -22,16 +22,23 @@ class FederatedCohort:
         self.link, self.job = link, link.job
         self.parameters = {name for name, _ in learner.network.named_parameters()}
 
-    def chosen(self, step: Step) -> list[Member]:
+    def sampled(self, step: Step) -> list[Member]:
         """Everyone gives statistics; a seeded sample trains in a round."""
+        return [member for member, _ in self._draw(step)]
+
+    def chosen(self, step: Step) -> list[Member]:
+        """Those of the sample that do not simulate a drop-out."""
+        return [member for member, stays in self._draw(step) if stays]
+
+    def _draw(self, step: Step) -> list[tuple[Member, bool]]:
         members = [member for member in self.link.members if member.trains]
         if not step.round:
-            return members
+            return [(member, True) for member in members]
         federation, training = self.job.federation, self.job.training
         random = random_stream("sampling", training.seed, training.fold, step.round)
         count = max(int(federation.fraction * len(members) + 1e-9), 1)
-        sample = np.sort(random.choice(len(members), count, replace=False))
-        return [members[index] for index in sample[random.random(count) >= federation.dropout]]
+        sample = [members[index] for index in np.sort(random.choice(len(members), count, replace=False))]
+        return list(zip(sample, random.random(count) >= federation.dropout, strict=True))
 
     def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
         return self.link.patiently(lambda: self.summed_statistics(step, weights))

@@ -41,6 +41,8 @@ class Job:
     privacy: Annotated[Privacy, pluggable(Privacy)]
     # The names of those of the training's sources that are trained together.
     joint_sources: tuple[str, ...] = ()
+    # Its part of the privacy budget, which the joint jobs of one seed and fold share.
+    budget_share: Fraction = 1.0
 
     def keyed(self, keys: Mapping[Training, str]) -> Training:
         """Its training, with the joint keys that it and its sources have so far. `keys` is by planned training."""

@@ -1,0 +1,96 @@
+"""A client's lasting record of what it has released. Everything is written down before it is sent."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from fl_aver.errors import UserError
+from fl_aver.federation.job import Federation, Job
+from fl_aver.federation.privacy import Withheld
+from fl_aver.files import replacing
+from fl_aver.hashing import digest
+from fl_aver.settings import plain
+from fl_aver.tensors import DamagedFile, Tensors, load_tensors, save_tensors
+
+# Shares that add up to a whole budget may pass it by a rounding error.
+SLACK = 1 + 1e-9
+
+
+class Ledger:
+    """The account of one job. `allowance` is the cost that all accounts in `folder` together may reach."""
+
+    def __init__(self, folder: Path, job: Job, allowance: float = float("inf")) -> None:
+        self._folder, self._allowance = folder, allowance
+        self._file = folder / "ledger.json"
+        # The server chooses the key and how long it waits, and neither may open a new account.
+        same = replace(job, training=replace(job.training, joint_key=None), federation=Federation())
+        self._account = digest(plain(same))
+        self._latest = folder / f"release-{self._account}.safetensors"
+
+    def spent(self) -> tuple[float, float]:
+        """The cost of this job's releases, and that of all."""
+        costs = self._read()["costs"]
+        return costs.get(self._account, 0.0), sum(costs.values())
+
+    def release(self, question: str, cost: float, budget: float, make: Callable[[], Tensors]) -> Tensors:
+        """The latest question, asked again, gets the same answer for nothing. Any other is paid for."""
+        with self._locked():
+            with suppress(DamagedFile):
+                tensors, facts = load_tensors(self._latest)
+                if facts["question"] == question:
+                    return tensors
+            own, everything = self.spent()
+            if own + cost > budget * SLACK:
+                raise Withheld(
+                    "The privacy budget of this training is used up: the client has answered its rounds before. "
+                    "Resume it from the cache that holds those rounds; a study with other settings spends a new budget."
+                )
+            if everything + cost > self._allowance * SLACK:
+                raise Withheld("The site's privacy budget is used up. Only the site can raise its largest_epsilon.")
+            # The charge comes first, so that a kill can never lose it.
+            tensors, book = make(), self._read()
+            book["costs"][self._account] = own + cost
+            self._write(book)
+            save_tensors(self._latest, tensors, {"question": question})
+            return tensors
+
+    def fellows(self, question: str) -> list[int] | None:
+        """The clients in the sum, if this client has already helped to unmask an answer to this question."""
+        latest = self._read()["sums"].get(self._account)
+        return latest["fellows"] if latest and latest["question"] == question else None
+
+    def bind(self, question: str, fellows: Sequence[int]) -> None:
+        """Two sums of the same terms, one with a client and one without, would give that client's term away."""
+        with self._locked():
+            if self.fellows(question) not in (None, sorted(fellows)):
+                raise Withheld("This sum has already been unmasked with other clients in it.")
+            book = self._read()
+            book["sums"][self._account] = {"question": question, "fellows": sorted(fellows)}
+            self._write(book)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._folder / "ledger.lock"):
+            yield
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            book = json.loads(self._file.read_bytes())
+            return {"costs": {key: float(cost) for key, cost in book["costs"].items()}, "sums": dict(book["sums"])}
+        except FileNotFoundError:
+            return {"costs": {}, "sums": {}}
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{self._file} is damaged, so the budget that is left is unknown. Restore it.") from error
+
+    def _write(self, book: dict[str, Any]) -> None:
+        with replacing(self._file) as scratch, scratch.open("w", encoding="utf-8") as file:
+            json.dump(book, file)
+            file.flush()
+            os.fsync(file.fileno())
