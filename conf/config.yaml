@@ -52,6 +52,7 @@ seeds: [0]
 device: auto
 threads: 1  # per client; it changes the last bits of a result, so every runtime honours it
 embeddings: false  # draw each network's last hidden layer in the report
+membership: false  # test whether the models give away which utterances they were trained on
 tensorboard: false
 output_dir: ???  # by default, a new folder under outputs/
 cache_dir: ${default_cache_dir:}

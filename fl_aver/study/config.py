@@ -46,6 +46,7 @@ class Study:
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count = 1
     embeddings: bool = False
+    membership: bool = False
     tensorboard: bool = False
     output_dir: Path
     cache_dir: Path
@@ -62,6 +63,7 @@ class Study:
         for name, values in (("arms", self.arms), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
                 raise UserError(f"{name} names a value twice. List each once.")
+        self.privacy.check(self)
 
     @property
     def branches(self) -> dict[Modality, Branch]:

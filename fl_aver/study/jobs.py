@@ -53,4 +53,4 @@ def _jobs_at(study: Study, classes: tuple[str, ...], place: Place) -> list[Job]:
                 privacy=study.privacy,
             )
         )
-    return jobs
+    return study.privacy.arranged(jobs)

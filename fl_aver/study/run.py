@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +19,7 @@ from fl_aver.study.config import Study
 from fl_aver.study.handover import save_model
 from fl_aver.study.housekeeping import using_cache
 from fl_aver.study.jobs import Place, plan_jobs
+from fl_aver.study.membership import membership
 from fl_aver.study.output import claimed_output
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
 from fl_aver.study.tables import Finished, tabulate
@@ -48,7 +50,9 @@ def run_study(study: Study) -> Run:
             "device": workspace.device,
             "timings": timings | {"total": sum(timings.values())},
         }
-        if privacy := study.privacy.statement():
+        if study.membership:
+            facts["membership"] = membership(finished)
+        if privacy := study.privacy.statement(chain(*plan_jobs(study, population.classes, population.folds).values())):
             facts["privacy"] = privacy
         return hand_over(finished, config, facts, tables)
 
