@@ -2,6 +2,7 @@
 
 import ast
 import sys
+import threading
 import uuid
 from collections.abc import Iterator
 from functools import cache
@@ -11,6 +12,8 @@ from pathlib import Path
 from fl_aver.hashing import digest
 
 _NUMERIC_LIBRARIES = ("av", "flwr", "numpy", "timm", "torch")
+# Python 3.11 cannot parse in two threads at once.
+_parsing = threading.Lock()
 
 
 @cache
@@ -48,7 +51,8 @@ def _source_file(module: str) -> Path | None:
 
 @cache
 def _read(module: str, path: Path) -> tuple[str, list[str]]:
-    tree = ast.parse(path.read_bytes())
+    with _parsing:
+        tree = ast.parse(path.read_bytes())
     package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
     # The syntax tree leaves out comments and layout, which change no result.
     return digest(ast.dump(tree)), list(_imports(tree, package))
