@@ -8,7 +8,7 @@ solver: closed_form  # closed_form: two rounds of summed statistics. descent: ro
 # For closed_form:
 group: 1024  # features per discriminant; a message grows in proportion
 shrinkage: 0.3
-temperature: 3.0
+temperature: 4.0
 # For descent, and for fine-tuning:
 lr: 1e-3
 batch_size: 32

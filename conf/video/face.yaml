@@ -6,7 +6,7 @@ weights: timm/mobilenetv2_100.ra_in1k  # a model on the Hugging Face hub, or a l
 solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
 # For closed_form:
 group: 384  # features per discriminant; a message grows in proportion
-shrinkage: 0.3
+shrinkage: 0.1
 temperature: 3.0
 # For descent, and for fine-tuning:
 lr: 3e-4

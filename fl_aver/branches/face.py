@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from fl_aver.branches.linear import Group, LinearBranch
+from fl_aver.branches.linear import Group, LinearBranch, Shrinkage
 from fl_aver.errors import UserError
 from fl_aver.features.face import FEATURES, FaceSummary
-from fl_aver.settings import settings
+from fl_aver.settings import Positive, settings
 
 if TYPE_CHECKING:
     from fl_aver.models.network import Network
@@ -19,6 +19,8 @@ class Face(LinearBranch):
     trainable_blocks: Annotated[int, Field(ge=0, le=2)] = 0
     weights: str = "timm/mobilenetv2_100.ra_in1k"
     group: Group = 384
+    shrinkage: Shrinkage = 0.1
+    temperature: Positive = 3.0
 
     def __post_init__(self) -> None:
         if self.front_end().trainable_blocks and not self.descends:

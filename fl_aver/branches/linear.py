@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fl_aver.models.network import Network
 
 Group = Annotated[int, Field(ge=1, le=4096)]
+Shrinkage = Annotated[float, Field(ge=1e-3)]
 
 
 @settings
@@ -18,8 +19,8 @@ class LinearBranch(Branch):
     solver: Literal["closed_form", "descent"] = "closed_form"
     # These three shape the closed form alone.
     group: Group = 1024
-    shrinkage: Annotated[float, Field(ge=1e-3)] = 0.3
-    temperature: Positive = 3.0
+    shrinkage: Shrinkage = 0.3
+    temperature: Positive = 4.0
 
     @property
     def descends(self) -> bool:
