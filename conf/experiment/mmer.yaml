@@ -5,7 +5,7 @@ defaults:
   - override /audio: mel_cnn
   - override /video: fer_lstm
   - override /text: cnn_lstm
-  - override /fusion: middle
+  - override /fusion: all
 
 dataset:
   emotions: [anger, fear, happiness, neutral, sadness, surprise]
@@ -13,8 +13,6 @@ split:
   test: 0.3
 video:
   mode: federated
-fusion:
-  beside: [early]
 federation:
   rounds: 60
 stopping:

@@ -48,4 +48,4 @@ class FerLstm(VideoBranch, Generating):
     def generator(self) -> Dagan | None:
         if self.augmentation != "dagan":
             return None
-        return Dagan(faces=self.front_end(), epochs=self.dagan_epochs, lr=2e-4)
+        return Dagan(faces=self.front_end(), epochs=self.dagan_epochs, lr=1e-3)

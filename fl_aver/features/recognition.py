@@ -1,7 +1,6 @@
 """Speech recognition on this machine, for recordings that come without a transcript."""
 
 from collections.abc import Iterator
-from functools import cache
 from importlib.util import find_spec
 from typing import ClassVar
 
@@ -11,7 +10,6 @@ from fl_aver.corpus.utterance import Modality
 from fl_aver.features.front_end import FrontEnd, NoSignal, Recording
 from fl_aver.features.pretrained import pretrained_digest
 from fl_aver.features.speech import levelled, trim_to_speech
-from fl_aver.progress import console
 from fl_aver.settings import settings
 
 RATE = 16_000
@@ -76,14 +74,9 @@ class TextFrontEnd(FrontEnd):
         try:
             return recording.text()
         except NoSignal:
-            if not (self.transcripts and _recognition_is_there()):
+            if not self.transcripts:
                 raise
+            if not can_recognise():
+                # A model on a small device goes on with its other branches.
+                raise NoSignal(f"no text. {NOT_INSTALLED}") from None
             return self.transcripts.transcribe(recording)
-
-
-@cache
-def _recognition_is_there() -> bool:
-    """An exported model goes on without its text branch, and says so once."""
-    if not can_recognise():
-        console.print(f"{NOT_INSTALLED}. Until then, recordings without a transcript are judged without their words.")
-    return can_recognise()

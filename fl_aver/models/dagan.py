@@ -26,7 +26,10 @@ class _Generator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList([_halving(1, 16), _halving(16, 32), _halving(32, 32)])
-        self.up = nn.ModuleList([_doubling(32 + _NOISE, 32), _doubling(64, 16), nn.ConvTranspose2d(32, 1, 4, 2, 1)])
+        last = nn.ConvTranspose2d(32, 1, 4, 2, 1, bias=False)
+        # It starts by changing nothing, so a client with little data gets near copies, not noise.
+        nn.init.zeros_(last.weight)
+        self.up = nn.ModuleList([_doubling(32 + _NOISE, 32), _doubling(64, 16), last])
 
     def forward(self, faces: Tensor) -> Tensor:
         maps = [faces]

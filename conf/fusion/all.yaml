@@ -1,0 +1,6 @@
+# Late, middle and early fusion side by side. Middle fusion decides.
+defaults:
+  - middle
+  - _self_
+
+beside: [early]
