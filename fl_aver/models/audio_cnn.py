@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from fl_aver.models.fourier_conv import fourier_conv
 from fl_aver.models.network import Network
-from fl_aver.models.strided_conv import direct_conv, pooled_conv, small_conv
+from fl_aver.models.strided_conv import direct_conv, gathered_pooled_conv, pooled_conv, small_conv
 
 # Transforming the kernel costs as much as convolving this many windows directly.
 _FOURIER_BATCH = 5
@@ -31,23 +31,20 @@ class AudioCnnNetwork(Network):
 
     def embed(self, windows: Tensor) -> Tensor:
         pictures = (windows.to(self.conv1.weight.dtype) - 128) / 64
+        # An exported graph keeps to standard operations, and only those give the pictures a gradient.
+        plain = torch.compiler.is_compiling() or torch.jit.is_tracing() or pictures.requires_grad
+        conv = direct_conv
         # ReLU and max pooling commute, and pooling first leaves a quarter of the work.
-        if _is_cpu_batch(pictures):
+        if not plain and pictures.is_cpu and len(pictures) >= _FOURIER_BATCH:
             maps = pooled_conv(pictures, self.conv1.weight, self.conv1.bias).relu_()
-            maps = fourier_conv(maps, self.conv2.weight, self.conv2.bias)
-            conv = small_conv
+            maps, conv = fourier_conv(maps, self.conv2.weight, self.conv2.bias), small_conv
+        elif not plain and pictures.is_cuda and torch.is_autocast_enabled("cuda"):
+            halved = pictures.to(torch.get_autocast_dtype("cuda"))
+            maps = conv(self.conv2, gathered_pooled_conv(halved, self.conv1.weight, self.conv1.bias).relu())
         else:
-            maps = functional.max_pool2d(direct_conv(self.conv1, pictures.unsqueeze(1)), 2, ceil_mode=True).relu()
-            maps = direct_conv(self.conv2, maps)
-            conv = direct_conv
+            maps = functional.max_pool2d(conv(self.conv1, pictures.unsqueeze(1)), 2, ceil_mode=True).relu()
+            maps = conv(self.conv2, maps)
         maps = functional.avg_pool2d(maps.relu().contiguous(memory_format=torch.channels_last), 2)
         maps = functional.avg_pool2d(conv(self.conv3, maps).relu(), 2)
         maps = conv(self.conv4, maps).relu()
         return self.dropout(self.dense(maps.flatten(1)).relu())
-
-
-def _is_cpu_batch(pictures: Tensor) -> bool:
-    """Whether the CPU's own layers apply. An exported graph keeps to standard operations."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return False
-    return pictures.is_cpu and not pictures.requires_grad and len(pictures) >= _FOURIER_BATCH

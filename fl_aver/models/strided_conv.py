@@ -1,5 +1,6 @@
-"""Stride-2 convolutions with Keras's "same" padding, and quicker ways to compute them on a CPU."""
+"""Stride-2 convolutions with Keras's "same" padding, and quicker ways to compute them."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -73,3 +74,25 @@ class _PooledConv(torch.autograd.Function):
 def pooled_conv(pictures: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Convolution and 2x2 max pooling of one-channel pictures [N, height, width], which get no gradient."""
     return _PooledConv.apply(pad_same(pictures, weight.shape[2]), weight) + bias[:, None, None]
+
+
+@cache
+@torch.inference_mode(False)
+def _pool_patches(height: int, width: int, kernel: int, device: torch.device) -> Tensor:
+    """Places in a flattened picture, as [row, column, member of the pool, tap]. Spare taps lie just past its end."""
+    places = torch.arange(height * width).view(height, width).unfold(0, kernel, 2).unfold(1, kernel, 2).flatten(2)
+    # A pool at an odd edge sees its one row or column twice.
+    rows, columns = (torch.arange(size + size % 2).clamp(max=size - 1) for size in places.shape[:2])
+    # Tensor cores need a multiple of 8 taps.
+    places = functional.pad(places[rows][:, columns], (0, 8 - kernel**2 % 8), value=height * width)
+    return places.unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).transpose(1, 2).flatten(2, 3).int().to(device)
+
+
+def gathered_pooled_conv(pictures: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`pooled_conv` for a GPU, whose own convolutions are slow with one channel. The bias is one more tap."""
+    padded = pad_same(pictures, weight.shape[2])
+    places = _pool_patches(*padded.shape[1:], weight.shape[2], padded.device)
+    patches = functional.pad(padded.flatten(1), (0, 1), value=1).index_select(1, places.flatten())
+    taps = torch.cat([weight.flatten(1), bias[:, None]], 1)
+    taps = functional.pad(taps, (0, places.shape[3] - taps.shape[1]))
+    return functional.linear(patches.view(-1, *places.shape), taps).max(3).values.permute(0, 3, 1, 2)

@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from fl_aver.models.audio_cnn import AudioCnnNetwork
 from fl_aver.models.fourier_conv import fourier_conv
-from fl_aver.models.strided_conv import pad_same
+from fl_aver.models.strided_conv import gathered_pooled_conv, pad_same, pooled_conv
 
 
 def plain_scores(weights, windows):
@@ -65,6 +65,35 @@ def test_the_fourier_convolution_equals_the_direct_one_at_any_size(height, width
     torch.manual_seed(0)
     maps, weight, bias = (torch.randn(s).double() for s in [(2, 3, height, width), (4, 3, kernel, kernel), (4,)])
     assert error(fourier_conv(maps, weight, bias), torch.conv2d(pad_same(maps, kernel), weight, bias, 2)) < 1e-12
+
+
+@pytest.mark.parametrize("layer", [pooled_conv, gathered_pooled_conv])
+@pytest.mark.parametrize("size", [(16, 18), (13, 11)])
+def test_a_fused_first_layer_equals_convolution_and_pooling(layer, size):
+    torch.manual_seed(0)
+    pictures = torch.randn(3, *size).double()
+    weights = [torch.randn(shape).double().requires_grad_() for shape in [(4, 1, 7, 7), (4,)]]
+    expected = functional.max_pool2d(torch.conv2d(pad_same(pictures[:, None], 7), *weights, 2), 2, ceil_mode=True)
+    got = layer(pictures, *weights)
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(maps.square().sum(), weights) for maps in (got, expected)))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_bfloat16_on_a_gpu_stays_near_the_plain_float64_network(network):
+    windows, labels = torch.randint(256, (8, 128, 170), dtype=torch.uint8), torch.arange(8) % 6
+    weights = {name: value.double().requires_grad_() for name, value in network.state_dict().items()}
+    expected = plain_scores(weights, windows)
+    functional.cross_entropy(expected, labels).backward()
+
+    with torch.autocast("cuda", torch.bfloat16):
+        scores = network.cuda()(windows.cuda())
+        loss = network.loss(scores, labels.cuda())
+    loss.backward()
+
+    assert error(scores.cpu(), expected) < 0.02
+    for name, parameter in network.named_parameters():
+        assert error(parameter.grad.cpu(), weights[name].grad) < 0.25, name
 
 
 def test_an_exported_graph_takes_any_batch_size(network):

@@ -59,7 +59,8 @@ def same_bits(first, second):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("proximal", [0.0, 5.0])
 @pytest.mark.parametrize("optimizer", ["adam", "nadam", "sgd"])
-def test_steps_are_those_of_pytorchs_optimisers(optimizer, proximal, device):
+def test_steps_are_those_of_pytorchs_optimisers(optimizer, proximal, device, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
     branch, examples = SmallBranch(optimizer=optimizer, lr=0.01, weight_decay=0.1, batch_size=16), vectors()
     learner = Learner(branch, 3, seed=0, threads=1, device=device)
     network = copy.deepcopy(learner.network).cpu()
@@ -77,11 +78,10 @@ def test_steps_are_those_of_pytorchs_optimisers(optimizer, proximal, device):
         stock.step()
         total += batch.item() * len(rows)
 
-    tolerance = 1e-4 if device == "cpu" else 0.1  # A GPU computes in bfloat16.
-    assert loss == pytest.approx(total / 70, rel=tolerance / 10)
+    assert loss == pytest.approx(total / 70, rel=1e-4)
     for name, expected in network.state_dict().items():
         moved = np.linalg.norm(expected.numpy() - learner.initial[name])
-        assert np.linalg.norm(weights[name] - expected.numpy()) <= tolerance * moved, name
+        assert np.linalg.norm(weights[name] - expected.numpy()) <= 1e-3 * moved, name
 
 
 @pytest.mark.parametrize("device", DEVICES)
