@@ -82,7 +82,7 @@ class Link:
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Tries again, for a bounded time, while clients that are out of reach could still make a quorum."""
-        deadline = None
+        deadline, pause = None, RETRY_SECONDS
         while True:
             try:
                 return attempt()
@@ -90,7 +90,9 @@ class Link:
                 deadline = deadline or time.monotonic() + self.job.federation.patience
                 if not failure.may_recover or time.monotonic() >= deadline:
                     raise
-            time.sleep(RETRY_SECONDS)
+            time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
+            # Each attempt makes the clients that are up repeat their work.
+            pause = min(2 * pause, 15 * RETRY_SECONDS)
 
 
 def _read(read: Callable[[Member, Payload], T], member: Member, reply: Message) -> T:
