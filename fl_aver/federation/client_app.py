@@ -47,6 +47,8 @@ def validate(request: Request) -> Payload:
 
 def finish(request: Request) -> Payload:
     request.client.finish(request.job.training, request.step, request.weights)
+    if request.job.privacy.protects:
+        request.ledger.drop_answers()
     return Payload({}, {})
 
 

@@ -8,6 +8,7 @@ from fl_aver.settings import Plugin, settings
 
 if TYPE_CHECKING:
     from fl_aver.branches.branch import Branch
+    from fl_aver.corpus.partitions import Partition
     from fl_aver.federation.job import Federation, Job
     from fl_aver.federation.link import Link
     from fl_aver.federation.request import Request
@@ -26,6 +27,8 @@ class Withheld(UserError):
 class Setup(Protocol):
     """The settings of a study that bear on a guarantee."""
 
+    @property
+    def partition(self) -> "Partition": ...
     @property
     def federation(self) -> "Federation": ...
     @property

@@ -6,6 +6,7 @@ from typing import Any
 from fl_aver.federation.job import Job
 from fl_aver.federation.protection.ledger import Ledger
 from fl_aver.federation.protection.minimum import Safeguards
+from fl_aver.hashing import digest
 from fl_aver.tensors import Tensors
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Step
@@ -22,6 +23,11 @@ class Request:
     @property
     def step(self) -> Step:
         return Step(**self.fields["step"])
+
+    @property
+    def question(self) -> str:
+        """Names the protected sum that the message belongs to. A step that is repeated asks the same."""
+        return digest(self.job.training.joint_key, self.fields["kind"], self.step.number)
 
     @property
     def ledger(self) -> Ledger:

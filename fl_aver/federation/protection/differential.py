@@ -47,7 +47,7 @@ class DifferentialPrivacy(Privacy):
     # The greatest length of a unit's gradient. For a head on standardised features, as a share of their length.
     clip: Positive = 0.3
     # A closed-form head needs statistics that the noise would drown, so it takes this many steps instead.
-    head_rounds: Count = 20
+    head_rounds: Count = 12
     head_lr: Positive = 1.0
 
     @property
@@ -81,6 +81,9 @@ class DifferentialPrivacy(Privacy):
             ),
             "a fusion network's inputs and statistics have no bound. Use fusion=late": (
                 bool(study.fusion.branches(study.branches))
+            ),
+            "a speaker's utterances must lie with one client for privacy.unit=speaker. Use partition=speakers": (
+                self.unit == "speaker" and study.partition.mixes_speakers
             ),
             "each generated window would depend on all of a client's utterances. Turn the generator off": (
                 bool(generated)

@@ -31,18 +31,18 @@ class Ledger:
         # The server chooses the key and how long it waits, and neither may open a new account.
         same = replace(job, training=replace(job.training, joint_key=None), federation=Federation())
         self._account = digest(plain(same))
-        self._latest = folder / f"release-{self._account}.safetensors"
 
     def spent(self) -> tuple[float, float]:
         """The cost of this job's releases, and that of all."""
         costs = self._read()["costs"]
         return costs.get(self._account, 0.0), sum(costs.values())
 
-    def release(self, question: str, cost: float, budget: float, make: Callable[[], Tensors]) -> Tensors:
-        """The latest question, asked again, gets the same answer for nothing. Any other is paid for."""
+    def release(self, kind: str, question: str, cost: float, budget: float, make: Callable[[], Tensors]) -> Tensors:
+        """The latest question of a kind, asked again, gets the same answer for nothing. Any other is paid for."""
+        latest = self._folder / f"{self._account}-{digest(kind)}.safetensors"
         with self._locked():
             with suppress(DamagedFile):
-                tensors, facts = load_tensors(self._latest)
+                tensors, facts = load_tensors(latest)
                 if facts["question"] == question:
                     return tensors
             own, everything = self.spent()
@@ -57,22 +57,27 @@ class Ledger:
             tensors, book = make(), self._read()
             book["costs"][self._account] = own + cost
             self._write(book)
-            save_tensors(self._latest, tensors, {"question": question})
+            save_tensors(latest, tensors, {"question": question})
             return tensors
 
-    def fellows(self, question: str) -> list[int] | None:
+    def fellows(self, kind: str, question: str) -> list[int] | None:
         """The clients in the sum, if this client has already helped to unmask an answer to this question."""
-        latest = self._read()["sums"].get(self._account)
+        latest = self._read()["sums"].get(digest(self._account, kind))
         return latest["fellows"] if latest and latest["question"] == question else None
 
-    def bind(self, question: str, fellows: Sequence[int]) -> None:
+    def bind(self, kind: str, question: str, fellows: Sequence[int]) -> None:
         """Two sums of the same terms, one with a client and one without, would give that client's term away."""
         with self._locked():
-            if self.fellows(question) not in (None, sorted(fellows)):
+            if self.fellows(kind, question) not in (None, sorted(fellows)):
                 raise Withheld("This sum has already been unmasked with other clients in it.")
             book = self._read()
-            book["sums"][self._account] = {"question": question, "fellows": sorted(fellows)}
+            book["sums"][digest(self._account, kind)] = {"question": question, "fellows": sorted(fellows)}
             self._write(book)
+
+    def drop_answers(self) -> None:
+        """A finished training repeats no step. Its charges stay."""
+        for path in self._folder.glob(f"{self._account}-*.safetensors"):
+            path.unlink(missing_ok=True)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -14,7 +14,6 @@ from fl_aver.federation.protection.fixed_point import BASE, format_for
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, MOST_CLIENTS
 from fl_aver.federation.request import Request
 from fl_aver.federation.wire import pack
-from fl_aver.hashing import digest
 
 # With these, Flower's clipping, quantisation and weighting leave every digit as it is.
 RANGES = {Key.CLIPPING_RANGE: BASE / 2, Key.TARGET_RANGE: BASE, Key.MOD_RANGE: 2**32, Key.MAX_WEIGHT: 1.0}
@@ -30,26 +29,26 @@ def fit_result(vector: np.ndarray | None = None) -> RecordDict:
 def masked_answer(request: Request, message: Message, context: Context) -> RecordDict:
     asked = message.content.config_records[RECORD_KEY_CONFIGS].copy()
     stage, seat = asked[Key.STAGE], int(request.fields["seat"])
-    question = digest(request.job.training.joint_key, request.fields["kind"], request.step.number)
+    kind, question = request.fields["kind"], request.question
     fields: dict[str, Any] = {}
     if stage == Stage.SETUP:
         _check_terms(asked)
         context.state[_QUESTION] = ConfigRecord({"digest": question})
-        fields["fellows"] = request.ledger.fellows(question)
+        fields["fellows"] = request.ledger.fellows(kind, question)
     elif context.state.config_records.get(_QUESTION, {}).get("digest") != question:
         raise Withheld("It has no keys for this sum. It may have been restarted.")
     elif stage == Stage.UNMASK:
         active, dead = (cast(list[int], asked[key]) for key in (Key.ACTIVE_NODE_ID_LIST, Key.DEAD_NODE_ID_LIST))
         if seat not in active or len({*active, *dead}) < len(active) + len(dead):
             raise Withheld("It was asked for shares that would unmask a single client.")
-        request.ledger.bind(question, active)
+        request.ledger.bind(kind, question, active)
 
     def term(inner: Message, _context: Context) -> Message:
         # Flower refuses to unmask a sum with fewer terms than this.
         summands = cast(int, context.state.config_records[RECORD_KEY_STATE]["threshold"])
         tensors = request.job.privacy.contribution(request, summands)
         fields["layout"] = {name: array.shape for name, array in tensors.items()}
-        return Message(fit_result(format_for(request.fields["kind"]).encode(tensors)), reply_to=inner)
+        return Message(fit_result(format_for(kind).encode(tensors)), reply_to=inner)
 
     # Seats stand in for node ids, which may change when a federation is restarted.
     inner = Message(RecordDict({RECORD_KEY_CONFIGS: asked}), seat, MessageType.TRAIN)

@@ -1,0 +1,76 @@
+"""The sum of the units' clipped gradients.
+
+The network is in evaluation mode, so normalisation layers use the statistics that they started with, never those of a
+batch or of the client. No unit's gradient depends on any other unit.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fl_aver.federation.protection.units import Units, shortening
+from fl_aver.models.network import Network
+from fl_aver.tensors import Tensors
+
+# A unit also adds this to a count, and its gradient is shorter to make room.
+COUNT, COUNTED = "units", 0.1
+_ROOM = (1 - COUNTED**2) ** 0.5
+_BATCH = 256
+_GRADIENT_BATCH = 32
+
+
+def trainable(network: Network) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+
+
+def is_linear(network: Network) -> bool:
+    plain = isinstance(network.head, nn.Linear) and type(network).forward is Network.forward
+    return plain and trainable(network).keys() == {"head.weight", "head.bias"}
+
+
+def clipped_gradients(network: Network, units: Units, longest: float) -> Tensors:
+    totals = {name: torch.zeros_like(parameter, dtype=torch.float64) for name, parameter in trainable(network).items()}
+    at_once = is_linear(network)
+    if single := [indices for indices in units.windows if at_once and len(indices) == 1]:
+        for batch in units.batches(np.concatenate(single), _BATCH):
+            _add_single_windows(totals, network, *batch, longest)
+    for indices in units.windows:
+        if not at_once or len(indices) > 1:
+            _add_unit(totals, network, units, indices, longest)
+    sums = {name: _ROOM * total.cpu().numpy() for name, total in totals.items()}
+    return sums | {COUNT: np.array([COUNTED * len(units.windows)])}
+
+
+def _add_unit(totals: dict[str, Tensor], network: Network, units: Units, indices: np.ndarray, longest: float) -> None:
+    parameters = list(trainable(network).values())
+    gradients: list[Tensor] = []
+    for module in network.modules():
+        # cuDNN has no gradient for a recurrent layer in evaluation mode. They keep nothing between examples.
+        if isinstance(module, nn.RNNBase):
+            module.train()
+    for windows, labels in units.batches(indices, _GRADIENT_BATCH):
+        with torch.enable_grad():
+            loss = network.loss(network(windows), labels) * len(labels) / len(indices)
+            parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        gradients = [whole + part for whole, part in zip(gradients, parts, strict=True)] if gradients else list(parts)
+    length = float(sum(gradient.square().sum() for gradient in gradients)) ** 0.5
+    if factor := shortening(length, longest):
+        for total, gradient in zip(totals.values(), gradients, strict=True):
+            total.add_(gradient, alpha=factor)
+
+
+def _add_single_windows(
+    totals: dict[str, Tensor], network: Network, windows: Tensor, labels: Tensor, longest: float
+) -> None:
+    """A linear head's gradient is the outer product of its input and its error, so its length needs no product."""
+    features = network.embed(windows)
+    scores = network.head(features).requires_grad_()
+    with torch.enable_grad():
+        # Mapped over the windows, so that no loss can weigh one window by the others.
+        losses = torch.vmap(network.loss)(scores[:, None], labels[:, None])
+        (errors,) = torch.autograd.grad(losses.sum(), scores)
+    lengths = errors.norm(dim=1) * (features.square().sum(dim=1) + 1).sqrt()
+    factors = torch.tensor([shortening(length, longest) for length in lengths.tolist()], device=errors.device)
+    errors = errors.nan_to_num(0, 0, 0) * factors[:, None]
+    totals["head.weight"] += errors.T @ features.nan_to_num(0, 0, 0)
+    totals["head.bias"] += errors.sum(dim=0)
