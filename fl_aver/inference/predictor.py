@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fl_aver.branches.joined import Joined
-from fl_aver.features.front_end import Encode, FrontEnd, NoSignal, Recording
+from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
 from fl_aver.inference.packages import needing
 from fl_aver.inference.presence import Check, require
@@ -108,6 +108,8 @@ class Predictor:
         return Prediction(self._named(fused["fused"][0]), branches, no_signal)
 
     def _vote(self, scores: np.ndarray) -> np.ndarray:
+        if not np.isfinite(scores).all():
+            raise BrokenMedia("its values are far out of range, so the model cannot score it; export it again")
         return vote(softmax(scores), np.array([len(scores)]), self.bundle.voting)[0]
 
     def _named(self, row: np.ndarray) -> Probabilities:

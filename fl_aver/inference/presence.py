@@ -37,10 +37,12 @@ def _voice(recording: Recording) -> None:
     trim_to_speech(samples, _RATE)
     if len(samples) < _SHORTEST_STEADY * _RATE:
         return
-    levels = log_mel(samples - samples.mean(), _RATE, fft=512, hop=256, bands=10)[:, 2:-2]
-    power = sliding_window_view(10**levels, _SMOOTHED_FRAMES, axis=1).mean(axis=2)
+    power = 10 ** log_mel(samples - samples.mean(), _RATE, fft=512, hop=256, bands=10)[:, 2:-2]
     power += _FAINT_BAND * power.max()
-    if (power.max(axis=1) / np.percentile(power, 25, axis=1)).max() < 10 ** (_LEAST_RISE / 10):
+    # Noise flickers, so a level is averaged: over time for slow changes in one band, over bands for quick ones in all.
+    slow = np.log10(sliding_window_view(power, _SMOOTHED_FRAMES, axis=1).mean(axis=2))
+    quick = np.log10(power).mean(axis=0)
+    if all(10 * (levels.max() - np.percentile(levels, 25)) < _LEAST_RISE for levels in (*slow, quick)):
         raise NoSignal("only a steady noise")
 
 

@@ -1,0 +1,117 @@
+"""Measures a run's export against the run's own model: size, accuracy, speed and memory, on one core of Linux.
+
+    python scripts/edge_benchmark.py RUN [--clips 20] [--repeats 3] [--also FILE...]
+
+Accuracy is on the test clips of the seed and fold whose model the run holds. Speed is that of the whole
+`fl-aver predict` command, decoding included, on some of those clips, and then on any files given with --also.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+
+from fl_aver.corpus.load import load_corpus
+from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.utterance import Utterance
+from fl_aver.features.media import FileRecording, duration
+from fl_aver.inference.bundle import model_folder, read_bundle
+from fl_aver.inference.export import export_model
+from fl_aver.inference.predictor import load_model
+from fl_aver.results.folder import read_run
+
+# The peak in getrusage would start from that of the parent process.
+PREDICT = """
+import atexit, pathlib
+from fl_aver.cli import main
+atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]))
+main()
+"""
+
+
+def held_out(folder: Path, scratch: Path) -> tuple[list[Utterance], pd.DataFrame]:
+    """The default client's test takes, and the run's own predictions for them."""
+    run, bundle = read_run(folder), read_bundle(model_folder(folder))
+    rows = run.predictions[run.predictions["client"] == bundle.default_client]
+    for key in ("arm", "seed", "fold"):
+        rows = rows[rows[key] == bundle.provenance[key]]
+    takes = {take.id: take for take in load_corpus(Corpus.build(run.config["dataset"]), scratch).utterances}
+    return [takes[name] for name in rows["utterance"].unique()], rows
+
+
+def accuracy(model: Path, takes: list[Utterance], own: pd.DataFrame) -> pd.DataFrame:
+    predictor = load_model(model)
+    answers = {take.id: predictor.predict(FileRecording.of(take)) for take in takes}
+    table = {}
+    for branch, rows in own.groupby("branch", observed=True):
+        if branch not in ("fused", *predictor.modalities):
+            continue
+        chosen = [answers[name] for name in rows["utterance"]]
+        named = [answer.probabilities if branch == "fused" else answer.branches.get(branch, {}) for answer in chosen]
+        found = np.array([max(row, key=row.__getitem__, default="") for row in named])
+        expected = np.array(predictor.classes)[rows.filter(like="p_").to_numpy().argmax(axis=1)]
+        table[branch] = {
+            "clips": len(rows),
+            "trained %": 100 * np.mean(expected == rows["label"]),
+            "int8 %": 100 * np.mean(found == rows["label"]),
+            "same answer %": 100 * np.mean(found == expected),
+        }
+    return pd.DataFrame(table).T
+
+
+def time_command(model: Path, files: list[Path]) -> dict[str, float]:
+    start, times, lines = perf_counter(), [], []
+    command = [sys.executable, "-c", PREDICT, "predict", "--json", str(model), *map(str, files)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout or ():
+            times.append(perf_counter() - start)
+            lines.append(line)
+    if process.returncode or not all(json.loads(line)["emotion"] for line in lines[:-1]):
+        sys.exit(f"Some files got no answer from {model}.")
+    first, last = times[0], times[-2]
+    return {
+        "first answer s": first,
+        "all answers s": last,
+        "ms a file after the first": 1000 * (last - first) / (len(files) - 1),
+        "x real time after the first": sum(map(duration, files[1:])) / (last - first),
+        "peak MB": int(lines[-1]) * 1024 / 1e6,
+    }
+
+
+def speed(models: dict[str, Path], files: list[Path], repeats: int) -> pd.DataFrame:
+    """Medians. The models take turns, so that a change in the machine's load falls on all alike."""
+    rows = [{"model": name} | time_command(path, files) for _ in range(repeats) for name, path in models.items()]
+    return pd.DataFrame(rows).groupby("model", sort=False).median()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--clips", type=int, default=20, help="how many test clips are timed")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--also", type=Path, nargs="+", default=[], help="other recordings to time")
+    arguments = parser.parse_args()
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        takes, own = held_out(arguments.run, scratch / "cache")
+        sizes = export_model(arguments.run, scratch / "export")
+        print(", ".join(f"{precision}: {size / 1e6:.1f} MB" for precision, size in sizes.items()))
+        print(accuracy(scratch / "export/int8", takes, own).round(1).to_string(), flush=True)
+        models = {"PyTorch": arguments.run} | {precision: scratch / "export" / precision for precision in sizes}
+        clips = [take.audio or take.video[0] for take in takes[:: max(len(takes) // arguments.clips, 1)]]
+        for files, repeats in ((clips[: arguments.clips], arguments.repeats), (arguments.also * 3, 1)):
+            if files:
+                print(f"\n{len(files)} files, {sum(map(duration, files)):.0f} s, such as {files[0].name}")
+                print(speed(models, files, repeats).round(2).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
