@@ -10,7 +10,7 @@ group: 1024  # features per discriminant; a message grows in proportion
 shrinkage: 0.3
 temperature: 4.0
 # For descent, and for fine-tuning:
-lr: 1e-3
+lr: 0.01
 batch_size: 32
-optimizer: adam
+optimizer: sgd
 weight_decay: 0.0

@@ -9,7 +9,7 @@ group: 384  # features per discriminant; a message grows in proportion
 shrinkage: 0.1
 temperature: 3.0
 # For descent, and for fine-tuning:
-lr: 3e-4
+lr: 0.003
 batch_size: 32
-optimizer: adam
+optimizer: sgd
 weight_decay: 0.0

@@ -18,6 +18,7 @@ class Face(LinearBranch):
     mode: Literal["frozen", "federated"] = "federated"
     trainable_blocks: Annotated[int, Field(ge=0, le=2)] = 0
     weights: str = "timm/mobilenetv2_100.ra_in1k"
+    lr: Positive = 0.003
     group: Group = 384
     shrinkage: Shrinkage = 0.1
     temperature: Positive = 3.0

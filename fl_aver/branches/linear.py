@@ -16,6 +16,8 @@ Shrinkage = Annotated[float, Field(ge=1e-3)]
 
 @settings
 class LinearBranch(Branch):
+    lr: Positive = 0.01
+    optimizer: Literal["adam", "nadam", "sgd"] = "sgd"
     solver: Literal["closed_form", "descent"] = "closed_form"
     # These three shape the closed form alone.
     group: Group = 1024
