@@ -14,9 +14,9 @@ split:
 video:
   mode: federated
 federation:
-  rounds: 60
+  rounds: 40
 stopping:
   rule: validation_loss
-  patience: 15
-  plateau_patience: 5
+  patience: 10
+  plateau_patience: 3
 embeddings: true
