@@ -1,5 +1,13 @@
 # A site's rules. Put this file in the site's folder as site.yaml, or name it with --rules. These are the defaults.
 
+# The least protection with which this site takes part. docs/privacy.md explains each.
+privacy:
+  secure_aggregation: false
+  largest_epsilon: null  # for all that this site ever releases, over every study
+  delta: 1.0e-5
+  unit: utterance  # utterance, speaker or client
+  shared_noise: true  # false: this site adds all the noise itself
+
 # No weights or statistics of these modalities leave the site, whatever a study says. For example: [video]
 never_share: []
 

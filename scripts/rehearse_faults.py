@@ -192,6 +192,8 @@ def main() -> None:
             branch.front_end().weights_digest()  # Fetches pretrained weights while there still is a network.
         isolate = ["unshare", "--user", "--map-root-user", "--net"]
         os.execvp("unshare", [*isolate, sys.executable, str(Path(__file__).resolve()), *sys.argv[1:], "--isolated"])
+    _check(not subprocess.check_output(["ip", "address", "show", "up"]), "the network is a new, empty one", True)
+    _check(not options.folder.exists(), f"{options.folder} is a new folder", True)
     options.folder.mkdir(parents=True)
     os.environ["no_proxy"] = "*"
     signal.signal(signal.SIGINT, signal.default_int_handler)  # So that no child inherits an ignored Ctrl-C.

@@ -60,6 +60,7 @@ def coordinate(federation: Federation, listener: socket.socket, study: Study, si
         counts, unreported = _gather(answers, classes, study.seeds)
         trainings = {place: [outcomes[job].training for job in found] for place, found in plan.items()}
         facts = {
+            "privacy": study.privacy.statement(jobs),
             "trainings": {
                 "trained": sum(outcome.trained for outcome in outcomes.values()),
                 "reused": sum(outcome.reused for outcome in outcomes.values()),

@@ -70,24 +70,30 @@ class Engagement:
         return plan_jobs(self.study, self.classes, len(self.client.holdings) // len(self.study.seeds))
 
     @cached_property
+    def jobs(self) -> list[Job]:
+        return [job for jobs in self.plan.values() for job in jobs]
+
+    @cached_property
     def _agreed(self) -> set[str]:
-        return {digest(plain(job)) for jobs in self.plan.values() for job in jobs}
+        return {digest(plain(job)) for job in self.jobs}
 
     def check(self, job: Any) -> None:
         """Compares the JSON with what follows from the vetted terms, so a job that differs is never even parsed."""
         if job["joint"] is True:
             job = job | {"training": job["training"] | {"joint_key": None}}
+        sources = [
+            s | {"joint_key": None} if s["name"] in job["joint_sources"] else s for s in job["training"]["sources"]
+        ]
+        job = job | {"training": job["training"] | {"sources": sources}}
         if digest(job) not in self._agreed:
             raise Declined("This job is no part of the study that the site agreed to.")
 
     def conclude(self, federated: Sequence[dict[str, Any]]) -> Run | None:
         """`federated` gives each joint job's key and this site's rounds in it. None means that a model is missing."""
-        joint = [job for jobs in self.plan.values() for job in jobs if job.joint]
+        joint = [job for job in self.jobs if job.joint]
         told = dict(zip(joint, federated, strict=True))
-        trainings = {
-            place: [replace(job.training, joint_key=told[job]["key"]) if job.joint else job.training for job in jobs]
-            for place, jobs in self.plan.items()
-        }
+        keys = {job.training: fields["key"] for job, fields in told.items()}
+        trainings = {place: [job.keyed(keys) for job in jobs] for place, jobs in self.plan.items()}
         client, everything = self.client, [training for found in trainings.values() for training in found]
         if not all(path.exists() for training in everything for path in client.model_files(training)):
             return None
@@ -109,7 +115,7 @@ class Engagement:
             | {"partition": f"one site of {study.federation.clients}"},
             "skipped": [vars(skipped) for skipped in self.listing.skipped],
             "device": client.workspace.device,
-            "privacy": study.privacy.statement(),
+            "privacy": study.privacy.statement(self.jobs),
         }
         run = hand_over(finished, plain(study), facts, replace(tables, rounds=own_rounds))
         write_report([run], run.folder / REPORT)

@@ -68,7 +68,7 @@ def write_global_run(
         "seeds": list(study.seeds),
         "voting": study.voting,
     }
-    facts = {"protocol": protocol, "privacy": study.privacy.statement(), **facts}
+    facts = {"protocol": protocol, **facts}
     joint = {place: kept for place, found in trainings.items() if (kept := [t for t in found if t.joint_key])}
     rounds = [
         {**place._asdict(), "branch": training.name, **vars(record)}
@@ -91,7 +91,7 @@ def _save_shared_model(
     """It holds the federated branches alone, so the sites' fused scores are not its scores."""
     place = next(iter(joint))
     holder = Client("global", {(place.seed, place.fold): Holding((), (), ())}, workspace)
-    for training in joint[place]:
+    for training in (training for training in joint[place] if not training.sources):
         features = holder.features(training)
         if not features.encoder_file.exists() and (encoder := features.front_end.encoder()) is not None:
             save_tensors(features.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})

@@ -7,12 +7,14 @@ from pydantic import ValidationError
 
 from fl_aver.corpus.utterance import Modality
 from fl_aver.errors import UserError
+from fl_aver.federation.protection.minimum import Minimum
 from fl_aver.overrides import explained
 from fl_aver.settings import Count, settings
 
 
 @settings
 class Rules:
+    privacy: Minimum = Minimum()
     # No weights or statistics of these modalities leave the site, whatever the study says.
     never_share: tuple[Modality, ...] = ()
     # Whether the coordinator gets the site's confusion counts for its report.

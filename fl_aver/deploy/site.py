@@ -19,6 +19,7 @@ from fl_aver.federation.deployment.invitation import Invitation
 from fl_aver.federation.deployment.site_app import Declined, site_app
 from fl_aver.federation.deployment.status import sole_use
 from fl_aver.federation.deployment.supernode import SuperNode
+from fl_aver.federation.protection.minimum import Safeguards
 from fl_aver.files import write_text
 from fl_aver.hashing import digest
 from fl_aver.processor import resolve_device
@@ -49,6 +50,7 @@ class Site:
         self._own, self._rules, self._folder, self._dismiss = own, rules, folder, dismiss
         workspace = Workspace(own.cache_dir.expanduser().resolve(), resolve_device(own.device))
         self._blank = SiteClient(name, {}, workspace, secret=secret, fewest_utterances=rules.fewest_utterances)
+        self.safeguards = Safeguards(rules.privacy, folder / "privacy")
         self._current: tuple[Terms, Engagement] | None = None
 
     def enrol(self, terms: Any) -> dict[str, Any]:
@@ -59,12 +61,14 @@ class Site:
         if agreed.classes is None:
             return answer | {"emotions": _standard_emotions(listing)}
         engagement = self._engage(agreed, study, listing)
+        self.safeguards.admit(engagement.jobs)
         write_text(self._data_record(agreed), engagement.data_key)
         self._current = agreed, engagement
         console.print(f"Taking part in a study of {' and '.join(study.branches)} with {len(listing.utterances)} takes.")
-        trainings = [job.training for job in next(iter(engagement.plan.values()))]
-        held = [training.name for training in trainings if len(engagement.client.examples(training, "train"))]
-        return answer | {"branches": held}
+        if study.privacy.conceals:
+            return answer | {"branches": list(study.branches)}
+        single = [job.training for job in engagement.jobs if not job.training.sources]
+        return answer | {"branches": sorted({each.name for each in single if engagement.client.holds(each, "train")})}
 
     def client_for(self, terms: Any, job: Any) -> Client:
         engagement = self._engagement(terms)
@@ -77,7 +81,7 @@ class Site:
             return {"complete": False}
         print_run(run)
         print(f"Model: {run.folder / 'model'}\nReport: {run.folder / REPORT}", flush=True)
-        shares = self._rules.share_counts and engagement.study.privacy.statement() is None
+        shares = self._rules.share_counts and not engagement.study.privacy.protects
         return {"complete": True, "confusions": confusions_of(run, self._rules.fewest_utterances) if shares else []}
 
     def dismiss(self) -> None:
@@ -91,8 +95,11 @@ class Site:
         if not all(name.isprintable() for name in terms.classes or ()):
             raise Declined("The name of a class holds a control character.")
         study = study_under(terms, self._own)
+        if study.privacy.conceals and terms.classes is None:
+            raise Declined("Under this privacy setting a site does not tell its emotions. Set dataset.emotions.")
         for jobs in plan_jobs(study, terms.classes or (), 1).values():
             for job in jobs:
+                self.safeguards.minimum.check(job)
                 # A fusion network reads every modality.
                 reads = [job.training.name] if job.training.name in study.branches else study.branches
                 if job.joint and (kept := [name for name in reads if name in self._rules.never_share]):
@@ -103,9 +110,11 @@ class Site:
         classes = terms.classes or ()
         spelling = {folded(name): name for name in classes}
         if strays := sorted({u.emotion for u in listing.utterances if folded(u.emotion) not in spelling}):
-            raise _misfit(strays, f"the study's classes ({', '.join(classes)})")
+            raise _misfit(strays, f"the study's classes ({', '.join(classes)})", study.privacy.conceals)
         respelt = tuple(replace(u, emotion=spelling[folded(u.emotion)]) for u in listing.utterances)
-        engagement = Engagement(study, classes, replace(listing, utterances=respelt), self._blank)
+        # A floor would let one utterance switch several others on, which the noise does not allow for.
+        blank = replace(self._blank, fewest_utterances=0) if study.privacy.conceals else self._blank
+        engagement = Engagement(study, classes, replace(listing, utterances=respelt), blank)
         if len(engagement.client.holdings) != len(study.seeds) * fold_count(study):
             raise Declined("The split gives this site another number of folds than split.folds.")
         return engagement
@@ -133,13 +142,13 @@ def _standard_emotions(listing: Listing) -> list[str]:
     return held
 
 
-def _misfit(labels: list[str], fitting: str) -> Declined:
+def _misfit(labels: list[str], fitting: str, conceal: bool = False) -> Declined:
     """Only standard names go to the coordinator: any other label is a folder's name, and may be a person's."""
     named = [label for label in labels if label in EMOTIONS]
     own = len(labels) - len(named)
     told = ", ".join(named + [f"{own} of its own, named at the site"] * bool(own))
     return Declined(
-        f"It holds labels that are not among {fitting}: {told}. "
+        f"It holds labels that are not among {fitting}: {'they are named at the site' if conceal else told}. "
         "List them in the study's dataset.emotions, or have the site leave them out with its own dataset.emotions.",
         at_home=f"The labels: {', '.join(labels)}.",
     )

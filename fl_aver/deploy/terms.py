@@ -8,7 +8,7 @@ from fl_aver.study.config import Study
 
 # Each machine's own. A site never takes these from the coordinator.
 LOCAL_KEYS = (
-    *("dataset", "partition", "conditions", "runtime", "device", "embeddings", "tensorboard"),
+    *("dataset", "partition", "conditions", "runtime", "device", "embeddings", "membership", "tensorboard"),
     *("output_dir", "cache_dir", "cache_limit_gb"),
 )
 

@@ -68,7 +68,7 @@ class LinkGrid(Grid):
         awaited = set(self.push_messages(messages))
         replies: list[Message] = []
         try:
-            with self._mailboxes.changed:
+            with self._mailboxes.lock:
                 while True:
                     replies += self.pull_messages(awaited)
                     awaited.intersection_update(self._sent)

@@ -23,13 +23,14 @@ class Mailboxes(InMemoryLinkState):
     def __init__(self, federation: Federation) -> None:
         super().__init__(NoOpFederationManager(), InMemoryObjectStore())
         self.run_id = self.create_run(None, None, None, {}, NOOP_FEDERATION_ID, None, None, TaskType.SERVER_APP)
+        # Take `lock` itself, not this: Ctrl-C can strike inside a Condition's `with` and leave it locked.
         self.changed = threading.Condition(self.lock)
         self._federation = federation
         self._closed = False
 
     def members(self) -> list[NodeInfo]:
         """A node for each site that is invited and not revoked at this moment, whether it is connected or not."""
-        with self.changed:
+        with self.lock:
             sites = self._federation.sites()
             for key, node_id in list(self.node_public_key_to_node_id.items()):
                 if key not in sites.values():
@@ -45,7 +46,7 @@ class Mailboxes(InMemoryLinkState):
 
     def post(self, message: Message) -> None:
         """Leaves a message for a site, if it is connected."""
-        with self.changed:
+        with self.lock:
             if message.metadata.dst_node_id in self.online() and self.store_message_ins(message):
                 self.object_store.preregister(self.run_id, ObjectTree(object_id=message.metadata.message_id))
                 self.changed.notify_all()
@@ -53,7 +54,7 @@ class Mailboxes(InMemoryLinkState):
     def reply_to(self, message: Message) -> Message | None:
         """The site's reply, an error if the site has gone, or None while it is at work."""
         message_id = message.metadata.message_id
-        with self.changed:
+        with self.lock:
             if reply_id := self.message_ins_id_to_message_res_id.get(message_id):
                 return self.message_res_store[reply_id]
             if message_id in self.message_ins_store and message.metadata.dst_node_id in self.online():
@@ -62,13 +63,13 @@ class Mailboxes(InMemoryLinkState):
 
     def close(self) -> None:
         """Releases the polls that are being held open."""
-        with self.changed:
+        with self.lock:
             self._closed = True
             self.changed.notify_all()
 
     def activate_node(self, node_id: int, heartbeat_interval: float) -> bool:
         # Flower would keep a restarted site out until its old self had timed out.
-        with self.changed:
+        with self.lock:
             self.changed.notify_all()
             return self.acknowledge_node_heartbeat(node_id, heartbeat_interval)
 
@@ -84,7 +85,7 @@ class Mailboxes(InMemoryLinkState):
                 if message.metadata.dst_node_id == node_id and message_id not in self.message_ins_id_to_message_res_id
             ]
 
-        with self.changed:
+        with self.lock:
             self.changed.wait_for(lambda: self._closed or unanswered(), POLL_SECONDS)
             return unanswered()[:limit]
 
@@ -92,7 +93,7 @@ class Mailboxes(InMemoryLinkState):
         self, message: Message, object_tree: ObjectTree, session_id: str
     ) -> tuple[bool, list[str]]:
         # Flower would also take an instruction here, which would let one site command another.
-        with self.changed:
+        with self.lock:
             self.delete_sessions_in_run(self.run_id)
             message.metadata.__dict__["_message_id"] = get_object_id(message.metadata.reply_to_message_id.encode())
             awaited = message.metadata.reply_to_message_id in self.message_ins_store

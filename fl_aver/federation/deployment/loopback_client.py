@@ -22,9 +22,11 @@ def main() -> None:
     from fl_aver.errors import UserError
     from fl_aver.federation.client_app import client_app
     from fl_aver.federation.deployment.supernode import SuperNode
+    from fl_aver.federation.wire import assume_identity
     from fl_aver.progress import console
 
     console.quiet = True
+    assume_identity()
     invitation, client = pickle.loads(brief)
     app, state = client_app(lambda _context: client), RecordDict()
 

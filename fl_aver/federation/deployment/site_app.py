@@ -10,18 +10,20 @@ from typing import Any, Protocol
 from flwr.app import ArrayRecord, Context, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 
-from fl_aver.errors import UserError, describe_failure
+from fl_aver.errors import describe_failure
 from fl_aver.federation.client_app import client_app
 from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, printable
-from fl_aver.federation.wire import fields_of, pack
+from fl_aver.federation.privacy import Withheld
+from fl_aver.federation.protection.minimum import Safeguards
+from fl_aver.federation.wire import assume_identity, fields_of, pack
 from fl_aver.progress import console
 from fl_aver.training.client import Client
 
 _FAILED = "It could not answer. The reason stays at the site, in the output of its `fl-aver client join`."
 
 
-class Declined(UserError):
-    """The one error whose text the coordinator gets, so it may hold nothing that comes from the site's data."""
+class Declined(Withheld):
+    """The coordinator gets the reason, so that holds nothing of the site's data. `at_home` is for the site alone."""
 
     def __init__(self, reason: str, at_home: str = "") -> None:
         super().__init__(reason)
@@ -30,6 +32,8 @@ class Declined(UserError):
 
 class Host(Protocol):
     """What decides for a site. `terms` and `job` are the coordinator's JSON, not yet checked."""
+
+    safeguards: Safeguards
 
     def enrol(self, terms: Any) -> dict[str, Any]: ...
 
@@ -41,6 +45,7 @@ class Host(Protocol):
 
 
 def site_app(host: Host, log: Path) -> Callable[[Message], Message]:
+    assume_identity()
     state = RecordDict()
 
     def reply_to(message: Message) -> Message:
@@ -56,7 +61,7 @@ def site_app(host: Host, log: Path) -> Callable[[Message], Message]:
             return Message(pack({}), reply_to=message)
         client = host.client_for(terms, fields["job"])
         context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {})
-        return client_app(lambda _context: client)(message, context)
+        return client_app(lambda _context: client, host.safeguards)(message, context)
 
     def answer(message: Message) -> Message:
         reply = _guarded(reply_to, message)
@@ -70,8 +75,8 @@ def site_app(host: Host, log: Path) -> Callable[[Message], Message]:
 def _guarded(reply_to: Callable[[Message], Message], message: Message) -> Message:
     try:
         return reply_to(message)
-    except Declined as refusal:
-        console.print(printable(f"Declined: {refusal} {refusal.at_home}", most=2000))
+    except Withheld as refusal:
+        console.print(printable(f"Declined: {refusal} {getattr(refusal, 'at_home', '')}", most=2000))
         reason = str(refusal)
     except Exception as error:
         # Any other text may name a file or a speaker.

@@ -58,7 +58,7 @@ class StudyGrid(LinkGrid):
 
     def wait_for_sites(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        with self._mailboxes.changed:
+        with self._mailboxes.lock:
             while self.absent() and time.monotonic() < deadline:
                 self._mailboxes.changed.wait(0.5)
 
@@ -80,7 +80,7 @@ class StudyGrid(LinkGrid):
             message.content[TERMS_RECORD] = ConfigRecord({"json": self._terms})
         if messages:
             self._doing = _activity(messages[0])
-        with self._mailboxes.changed:
+        with self._mailboxes.lock:
             message_ids = super().push_messages(messages)
             self._publish()
         return message_ids

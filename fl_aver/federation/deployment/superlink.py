@@ -15,6 +15,8 @@ from fl_aver.federation.deployment.fleet_app import fleet_app
 from fl_aver.federation.deployment.invitation import join_address
 from fl_aver.federation.deployment.link_state import Mailboxes
 
+_SHUTDOWN_SECONDS = 10.0
+
 
 def listen(host: str, port: int) -> socket.socket:
     try:
@@ -53,5 +55,5 @@ def superlink(federation: Federation, listener: socket.socket) -> Iterator[Mailb
     finally:
         server.should_exit = True
         mailboxes.close()
-        thread.join()
+        thread.join(_SHUTDOWN_SECONDS)  # Bounded, so that no stuck request can keep Ctrl-C from working.
         listener.close()

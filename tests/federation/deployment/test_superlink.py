@@ -15,7 +15,7 @@ from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 from flwr.supernode import node_auth_http_interceptor
 
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment import fleet_app, supernode
+from fl_aver.federation.deployment import fleet_app, superlink, supernode
 from fl_aver.federation.deployment.credentials import load_key, new_key
 from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.superlink import listen
@@ -212,3 +212,16 @@ def test_a_late_reply_is_never_taken_for_a_later_one_and_nothing_piles_up(link):
 def test_a_port_in_use_is_a_clear_error(link):
     with pytest.raises(UserError, match=f"Cannot listen on 127.0.0.1:{link.port}"):
         listen("127.0.0.1", link.port)
+
+
+def test_a_stuck_request_cannot_keep_the_coordinator_from_stopping(link, monkeypatch):
+    stuck, go_on = threading.Event(), threading.Event()
+    monkeypatch.setattr(superlink, "_SHUTDOWN_SECONDS", 0.5)
+    monkeypatch.setattr(link.grid._mailboxes, "get_message_ins", lambda **_: stuck.set() or (go_on.wait() and []))
+    link.join(link.federation.invite("a"), echo)
+    assert stuck.wait(WAIT)
+    closing = threading.Thread(target=link.close, daemon=True)
+    closing.start()
+    closing.join(WAIT)
+    assert not closing.is_alive()
+    go_on.set()

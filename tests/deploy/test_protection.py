@@ -1,0 +1,47 @@
+"""Privacy settings and learned fusion, between real sites."""
+
+import json
+
+import pytest
+
+from fl_aver.errors import UserError
+from fl_aver.federation.wire import fields_of, unpack
+from fl_aver.results.folder import find_runs
+from tests.tiny import WITH_VIDEO
+
+CLASSES = "dataset.emotions=[anger,fear,happiness,sadness]"
+
+
+def test_a_site_declines_less_than_its_minimum_and_then_sends_only_masked_terms(labs):
+    labs.join("a", privacy={"secure_aggregation": True}), labs.join("b"), labs.join("c")
+    with pytest.raises(UserError, match="Site a does not take part: The site demands secure aggregation"):
+        labs.run()
+    run = labs.run("privacy=secagg", "arms=[federated]", "federation.rounds=1")
+    assert run.counts.empty
+    assert (run.folder / "model").exists()
+    assert find_runs((labs.folder / "a" / "runs").iterdir())[0].score("federated") > 0
+    arrays = [array for _, reply, _ in labs.sent if reply.has_content() for array in unpack(reply).tensors.values()]
+    assert {array.dtype.name for array in arrays} == {"uint32"}
+
+
+def test_under_dp_a_site_tells_nothing_of_its_data_and_its_budget_lasts_over_studies(labs):
+    pytest.importorskip("dp_accounting")
+    study = "privacy=dp", "privacy.secure_aggregation=false", "arms=[federated]"
+    first = labs.join("a", privacy={"largest_epsilon": 8})
+    with pytest.raises(UserError, match=r"Set dataset\.emotions"):
+        labs.run(*study)
+    assert labs.run(*study, CLASSES).summary["privacy"]["epsilon"] == pytest.approx(8, rel=0.01)
+    told = {key for _, reply, _ in labs.sent if reply.has_content() for key, value in fields_of(reply).items() if value}
+    assert told == {"corpus", "branches", "name", "fingerprint", "trains", "complete"}
+
+    first.result(30)
+    labs.join("a", privacy={"largest_epsilon": 8})
+    with pytest.raises(UserError, match="It allows 8 in all"):
+        labs.run(*study, CLASSES, "seeds=[1]", f"output_dir={labs.folder}/second")
+
+
+def test_middle_fusion_is_federated_too(labs):
+    labs.join("a"), labs.join("b")
+    run = labs.run(*WITH_VIDEO, "video.mode=federated", "fusion=middle", "federation.rounds=1")
+    assert "middle" in run.branches
+    assert "middle" in json.loads((run.folder / "model" / "model.json").read_text())["branches"]
