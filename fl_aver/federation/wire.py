@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from flwr import app
@@ -12,6 +12,11 @@ from flwr.common.constant import SType
 from flwr.supercore.task_identity import TaskIdentity
 
 from fl_aver.tensors import Tensors
+
+T = TypeVar("T")
+
+# NumPy works a type's name out anew each time, in Python.
+_type_name = cache(str)
 
 
 class Payload(NamedTuple):
@@ -23,9 +28,9 @@ class Array(app.Array):
     """A read-only view that becomes bytes only if it leaves the process. Flower sends the class's name with it."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self.dtype, self.shape, self.stype = values.dtype.name, values.shape, SType.NUMPY
         self._values = values.view()
         self._values.flags.writeable = False
+        vars(self).update(dtype=_type_name(values.dtype), shape=values.shape, stype=SType.NUMPY)
 
     @cached_property
     def data(self) -> bytes:  # type: ignore[override]
@@ -51,12 +56,19 @@ def pack(fields: Mapping[str, Any], tensors: Mapping[str, np.ndarray] | None = N
     return RecordDict({"fields": ConfigRecord({"json": json.dumps(fields)}), "tensors": to_record(tensors or {})})
 
 
+def _record(message: Message, name: str, kind: type[T]) -> T:
+    """Flower's own views by kind, such as `array_records`, copy the whole message's index each time."""
+    if not isinstance(record := message.content[name], kind):
+        raise KeyError(name)
+    return record
+
+
 def fields_of(message: Message) -> dict[str, Any]:
-    return json.loads(str(message.content.config_records["fields"]["json"]))
+    return json.loads(str(_record(message, "fields", ConfigRecord)["json"]))
 
 
 def unpack(message: Message) -> Payload:
-    return Payload(fields_of(message), from_record(message.content.array_records["tensors"]))
+    return Payload(fields_of(message), from_record(_record(message, "tensors", ArrayRecord)))
 
 
 def assume_identity() -> None:

@@ -119,8 +119,14 @@ class Learner:
 
     def _load(self, weights: Tensors, training: bool = False) -> None:
         """Tensors that `weights` lacks take their initial values."""
-        merged = self.initial | weights
-        self.network.load_state_dict({name: torch.tensor(array, device=self.device) for name, array in merged.items()})
+        state = self.network.state_dict()
+        for name, array in (self.initial | weights).items():
+            if name not in state or state[name].shape != array.shape:
+                raise ValueError(f"The network has no tensor '{name}' of shape {array.shape}.")
+            if self.device == "cpu":
+                np.copyto(state[name].numpy(), array)
+            else:
+                state[name].copy_(torch.tensor(array, device=self.device))
         self.network.train(training)
 
     def _weights(self) -> Tensors:
@@ -128,7 +134,11 @@ class Learner:
 
 
 def _arrays(tensors: Mapping[str, Tensor]) -> Tensors:
-    return {name: tensor.detach().to("cpu", copy=True).contiguous().numpy() for name, tensor in tensors.items()}
+    # Copies that do not block go to pinned memory, which a GPU fills several times faster.
+    copies = {name: tensor.detach().to("cpu", copy=True, non_blocking=True) for name, tensor in tensors.items()}
+    if any(tensor.is_cuda for tensor in tensors.values()):
+        torch.cuda.current_stream().synchronize()
+    return {name: np.asarray(copy.numpy(), order="C") for name, copy in copies.items()}
 
 
 class _OfThisThread(threading.local):
