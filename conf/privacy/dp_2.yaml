@@ -1,0 +1,5 @@
+# A point of experiment=privacy.
+defaults:
+  - dp
+
+epsilon: 2.0
