@@ -1,5 +1,6 @@
 """From a recording to an emotion, with the front ends, the vote and the fusion that training used."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -85,11 +86,13 @@ class Predictor:
                 self._scorers[name] = _Scorer(bundle.front_end(saved, folder), needs, engine.encoder(saved), network)
         self.modalities = tuple(self._scorers)
 
-    def predict(self, recording: Recording) -> Prediction:
-        """Raises `BrokenMedia` if the recording cannot be decoded."""
-        voted, no_signal = {}, {}
+    def predict(self, recording: Recording, absent: Mapping[str, str] | None = None) -> Prediction:
+        """Raises `BrokenMedia` if it cannot be decoded. `absent` gives the reason for each modality to leave out."""
+        voted, no_signal = {}, {name: reason for name, reason in (absent or {}).items() if name in self._scorers}
         rows: dict[str, dict[str, np.ndarray]] = {"windows": {}, "hidden": {}}
         for name, scorer in self._scorers.items():
+            if name in no_signal:
+                continue
             try:
                 rows["windows"][name], outputs = scorer.read(recording)
             except NoSignal as absence:

@@ -43,6 +43,7 @@ def test_a_missing_modality_leaves_the_decision_to_the_other(run, clip):
     prediction = load_model(run.folder).predict(FileRecording(audio=clip))
     assert (prediction.modalities, prediction.no_signal) == (["audio"], {"video": "no picture"})
     assert prediction.probabilities == pytest.approx(prediction.branches["audio"])
+    assert load_model(run.folder).predict(FileRecording(clip, (clip,)), absent={"video": "no picture"}) == prediction
 
 
 def test_hiss_before_a_covered_lens_is_no_signal(run):
