@@ -15,7 +15,7 @@ from fl_aver.errors import UserError
 from fl_aver.inference.predictor import Predictor
 from fl_aver.live.capture import LARGEST_SIDE, TICK_SECONDS, Capture
 from fl_aver.live.guard import Guard, refusal
-from fl_aver.live.reading import read
+from fl_aver.live.reading import Moment, Words, hear, read
 from fl_aver.live.samples import NoSuchSample, Samples
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Worker:
 def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIApp:
     # FastAPI's own documentation pages load scripts from outside.
     app = FastAPI(openapi_url=None)
-    reader = Worker()
+    reader, listener = Worker(), Worker()
     page = {path.name: path for path in _PAGE.iterdir() if path.suffix in _TYPES}
     for kind in (UserError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
@@ -68,8 +68,12 @@ def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIAp
         }
 
     @app.post("/api/reading")
-    async def reading(capture: Capture) -> dict[str, Any]:
-        return await reader.run(lambda: read(predictor, capture))
+    async def reading(moment: Moment) -> dict[str, Any]:
+        return await reader.run(lambda: read(predictor, moment))
+
+    @app.post("/api/words")
+    async def words(capture: Capture) -> Words:
+        return await listener.run(lambda: hear(predictor, capture))
 
     @app.get("/api/samples")
     def saved() -> list[dict[str, str]]:

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { $, palette, say } from "./dom.js";
+import { Pace, paced } from "./pace.js";
 import { Panel } from "./panel.js";
 import { Recorder } from "./recorder.js";
 import { Shelf } from "./samples.js";
@@ -10,6 +11,7 @@ import { Timeline } from "./timeline.js";
 
 // Four ticks are 0.32 s, the spacing of the pictures that the models were trained on.
 const TICKS_PER_READING = 4;
+const TICKS_PER_TRANSCRIPT = 12;
 const LEAST_SECONDS = 0.9;
 const SOURCES = ["camera", "file", "screen"];
 
@@ -23,32 +25,38 @@ const shelf = new Shelf(model, colourOf);
 let current = null;
 let attempts = 0;
 
-// At most one request is under way. Ticks that pass meanwhile are dropped, and the next request takes the newest.
 function follow(recorder) {
-  let [busy, last, recent] = [false, -Infinity, []];
-  return async (tick) => {
-    $("#save").disabled = recorder.seconds < LEAST_SECONDS;
-    if (busy || tick.number - last < TICKS_PER_READING || recorder.seconds < LEAST_SECONDS) return;
-    [busy, last, tick.read] = [true, tick.number, true];
-    const reading = await call("POST", "reading", recorder.capture(({ read }) => read)).catch((error) => {
+  const pace = new Pace();
+  let words = {};
+
+  const listen = paced(TICKS_PER_TRANSCRIPT, async () => {
+    const heard = await call("POST", "words", recorder.capture([])).catch((error) => ({ why_none: error.message }));
+    words = heard ?? {};
+  });
+
+  const read = paced(TICKS_PER_READING, async (tick) => {
+    tick.read = true;
+    const capture = recorder.capture(pace.affordable(recorder.ticks.filter(({ read }) => read)));
+    const said = words;
+    const reading = await call("POST", "reading", { ...capture, words: said }).catch((error) => {
       if (recorder === current) stop(error.message);
     });
-    busy = false;
     if (!reading || recorder !== current) return;
     tick.hasFace = reading.face !== null;
-    panel.show(reading, recorder.source);
+    panel.show(reading, said.text, recorder.source);
     timeline.add(tick.number * model.tick, reading);
-    recent = [...recent.slice(-9), { time: tick.number * model.tick, lag: performance.now() - tick.at }];
-    showPace(recent);
-    dispatchEvent(new CustomEvent("reading", { detail: { ...reading, lag: recent.at(-1).lag } }));
-  };
-}
+    const [lag, pictures] = [performance.now() - tick.at, capture.pictures.length];
+    pace.note(tick.number * model.tick, lag, pictures);
+    say($("#pace"), pace.summary);
+    dispatchEvent(new CustomEvent("reading", { detail: { ...reading, lag, pictures } }));
+  });
 
-function showPace(recent) {
-  if (recent.length < 2) return;
-  const rate = (recent.length - 1) / (recent.at(-1).time - recent[0].time);
-  const lag = recent.reduce((sum, update) => sum + update.lag, 0) / recent.length;
-  say($("#pace"), `${rate.toFixed(1)} updates a second · ${Math.round(lag)} ms behind`);
+  return (tick) => {
+    $("#save").disabled = recorder.seconds < LEAST_SECONDS;
+    if (recorder.seconds < LEAST_SECONDS) return;
+    read(tick);
+    if (model.modalities.includes("text")) listen(tick);
+  };
 }
 
 function showSource(kind, source) {
@@ -96,7 +104,7 @@ $("#chooser").onchange = ({ target }) => {
   target.value = "";
 };
 $("#stop").onclick = () => stop();
-$("#save").onclick = () => shelf.ask(current.capture(() => true), current.seconds);
+$("#save").onclick = () => shelf.ask(current.capture(current.ticks), current.seconds);
 
 $("#model").textContent = [model.corpus && `Trained on ${model.corpus}`, model.client && `client ${model.client}'s model`]
   .filter(Boolean).join(" · ");

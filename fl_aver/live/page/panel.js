@@ -12,39 +12,41 @@ export class Panel {
     this.colourOf = colourOf;
     this.columns = [...model.modalities, null].map((modality) => ({
       modality,
-      reason: element("small"),
       bars: model.classes.map(() => element("div", { className: "bar" }, element("span"))),
     }));
-    const heads = this.columns.map(({ modality, reason }) =>
-      element("th", { scope: "col" }, modality ? title(modality) : "Fused", reason));
+    const heads = this.columns.map(({ modality }) => element("th", { scope: "col" }, modality ? title(modality) : "Fused"));
     const rows = model.classes.map((name, row) => {
       const cells = this.columns.map(({ bars }) => element("td", {}, bars[row]));
       return coloured(element("tr", {}, element("th", { scope: "row", title: name }, name), ...cells), colourOf(name));
     });
     const head = element("thead", {}, element("tr", {}, element("td"), ...heads));
     $("#probabilities").replaceChildren(head, element("tbody", {}, ...rows));
+    $("#words").hidden = !model.modalities.includes("text");
     this.clear("Ready");
   }
 
   clear(word) {
     this.#fill({ emotion: null, branches: {}, no_signal: {} }, word, "");
+    $("#words").textContent = "";
     $("#face").hidden = true;
   }
 
-  show(reading, source) {
+  show(reading, words, source) {
     const { emotion, probabilities, modalities } = reading;
     const used = new Intl.ListFormat("en").format(modalities.map((modality) => title(modality).toLowerCase()));
     const basis = emotion ? `${percent(probabilities[emotion])}, from ${used}` : "There is nothing to read, so there is no guess.";
     this.#fill(reading, emotion ?? "No signal", basis);
+    $("#words").textContent = words ? `“${words}”` : "";
     this.#frame(reading, source);
   }
 
   #fill(reading, word, basis) {
     coloured($("#emotion"), this.colourOf(reading.emotion)).textContent = word;
     $("#basis").textContent = basis;
-    for (const { modality, reason, bars } of this.columns) {
+    const reasons = Object.entries(reading.no_signal).map(([modality, why]) => `${title(modality)}: no signal (${why})`);
+    $("#absent").textContent = reasons.join(" · ");
+    for (const { modality, bars } of this.columns) {
       const shares = modality ? reading.branches[modality] : reading.emotion && reading.probabilities;
-      reason.textContent = reading.no_signal[modality] ? `no signal: ${reading.no_signal[modality]}` : "";
       this.model.classes.forEach((name, row) => {
         bars[row].style.setProperty("--share", shares?.[name] ?? 0);
         bars[row].firstChild.textContent = shares ? percent(shares[name]) : "–";

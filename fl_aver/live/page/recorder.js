@@ -47,9 +47,9 @@ export class Recorder {
     this.ticks = [];
   }
 
-  // What the server takes: all the sound, and the pictures of the ticks that `wanted` accepts.
-  capture(wanted) {
-    const pictures = this.ticks.filter((tick) => tick.canvas && wanted(tick)).map((tick) => ({
+  // What the server takes: all the sound, and the pictures of these ticks.
+  capture(ticks) {
+    const pictures = ticks.filter((tick) => tick.canvas).map((tick) => ({
       time: (tick.number - this.ticks[0].number) * this.model.tick,
       jpeg: (tick.jpeg ??= tick.canvas.toDataURL("image/jpeg", JPEG_QUALITY).split(",")[1]),
       has_face: Boolean(tick.hasFace),
