@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
+from fl_aver.branches.branch import VideoBranch
 from fl_aver.branches.linear import Group, LinearBranch, Shrinkage
 from fl_aver.errors import UserError
 from fl_aver.features.face import FEATURES, FaceSummary
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @settings
-class Face(LinearBranch):
+class Face(LinearBranch, VideoBranch):
     mode: Literal["frozen", "federated"] = "federated"
     trainable_blocks: Annotated[int, Field(ge=0, le=2)] = 0
     weights: str = "timm/mobilenetv2_100.ra_in1k"
@@ -24,21 +25,18 @@ class Face(LinearBranch):
     temperature: Positive = 3.0
 
     def __post_init__(self) -> None:
-        if self.front_end().trainable_blocks and not self.descends:
+        if self.tuned_blocks and not self.descends:
             raise UserError("Blocks have no closed form. Set video.solver=descent, or video.trainable_blocks=0.")
 
-    @property
-    def federates(self) -> bool:
-        return self.mode == "federated"
-
     def front_end(self) -> FaceSummary:
-        return FaceSummary(weights=self.weights, trainable_blocks=self.trainable_blocks if self.federates else 0)
+        return FaceSummary(weights=self.weights, trainable_blocks=self.tuned_blocks)
 
     def network(self, classes: int, pretrained: bool = True) -> "Network":
-        if not (trainable := self.front_end().trainable_blocks):
+        if not self.tuned_blocks:
             return self.linear_head(FEATURES, classes)
 
         from fl_aver.features.encoders.face import split_face_encoder
         from fl_aver.models.linear_head import LinearHead
 
-        return LinearHead(FEATURES, classes, split_face_encoder(self.weights if pretrained else None, trainable)[1])
+        _, blocks = split_face_encoder(self.weights if pretrained else None, self.tuned_blocks)
+        return LinearHead(FEATURES, classes, blocks)

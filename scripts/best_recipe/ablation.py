@@ -50,16 +50,15 @@ def variants(audio: LinearBranch, video: LinearBranch) -> dict[str, dict[str, Va
 
     return {
         "Whisper tiny in place of base": {"audio": Variant(replace(audio, size="tiny", pooled_layers=3))},
-        "No trimming or levelling": {"audio": Variant(audio, AsRecorded)},
         "The third layer alone": {"audio": Variant(audio, select=lambda rows: rows[:, 1::2])},
-        "No face finder": {"video": Variant(video, WholePicture)},
-        "No mirror image": {"video": Variant(video, NoMirror)},
         "No first and last frame": {"video": Variant(video, select=_first_statistics(2))},
         "The mean face alone": {"video": Variant(video, select=_first_statistics(1))},
         "No covariances (group=1)": heads(group=1),
-        "Groups of 128": heads(group=128),
         "Shrinkage 0.03": heads(shrinkage=0.03),
         "Shrinkage 3": heads(shrinkage=3),
+        "No face finder": {"video": Variant(video, WholePicture)},
+        "No mirror image": {"video": Variant(video, NoMirror)},
+        "No trimming or levelling": {"audio": Variant(audio, AsRecorded)},
     }
 
 
