@@ -35,7 +35,7 @@ def masked_answer(request: Request, message: Message, context: Context) -> Recor
         _check_terms(asked)
         context.state[_QUESTION] = ConfigRecord({"digest": question})
         fields["fellows"] = request.ledger.fellows(kind, question)
-    elif context.state.config_records.get(_QUESTION, {}).get("digest") != question:
+    elif _QUESTION not in context.state or context.state[_QUESTION]["digest"] != question:
         raise Withheld("It has no keys for this sum. It may have been restarted.")
     elif stage == Stage.UNMASK:
         active, dead = (cast(list[int], asked[key]) for key in (Key.ACTIVE_NODE_ID_LIST, Key.DEAD_NODE_ID_LIST))

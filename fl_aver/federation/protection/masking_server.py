@@ -73,9 +73,10 @@ class MaskedSum:
             quantization_range=int(RANGES[Key.TARGET_RANGE]),
             modulus_range=int(RANGES[Key.MOD_RANGE]),
         )
-        records = {MAIN_CONFIGS_RECORD: ConfigRecord({WorkflowKey.CURRENT_ROUND: 1}), MAIN_PARAMS_RECORD: ArrayRecord()}
+        records = RecordDict({MAIN_PARAMS_RECORD: ArrayRecord()})
+        records[MAIN_CONFIGS_RECORD] = ConfigRecord({WorkflowKey.CURRENT_ROUND: 1})
         me: Any = self
-        context, state = LegacyContext(Context(1, 1, {}, RecordDict(dict(records)), {}), strategy=me), WorkflowState()
+        context, state = LegacyContext(Context(1, 1, {}, records, {}), strategy=me), WorkflowState()
         self._require(workflow.setup_stage(me, context, state))
         # A sum that was unmasked before an interruption is repeated with the very same clients.
         for fellows in self._earlier:

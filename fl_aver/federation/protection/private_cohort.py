@@ -44,7 +44,8 @@ class PrivateCohort(SummingCohort):
                 record.bytes_sent += part.bytes_sent
             return totals, noise
 
-        return moments.estimate(ask, len(weights["standardiser.mean"]), self.learner.classes), list(records.values())
+        estimates = moments.estimate(ask, len(weights["standardiser.mean"]), self.learner.classes)
+        return estimates, self._with_left_out(step, list(records.values()))
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
         if not self.can_sum(step, self.sampled(step)):
@@ -55,7 +56,8 @@ class PrivateCohort(SummingCohort):
         units = max(totals[COUNT].item(), noise) / COUNTED
         downhill = {name: np.asarray(totals[name] / -units, weights[name].dtype) for name in names}
         change, memory = self._optimizer().advance(step.round, downhill, memory)
-        return weights | {name: np.asarray(weights[name] + change[name]) for name in names}, memory, records
+        stepped = {name: np.asarray(weights[name] + change[name]) for name in names}
+        return weights | stepped, memory, self._with_left_out(step, records)
 
     def validate(self, step: Step, weights: Tensors) -> dict[str, Validation]:
         return {}

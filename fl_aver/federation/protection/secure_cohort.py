@@ -46,7 +46,7 @@ class SecureCohort(SummingCohort):
 
     def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
         totals, records = self.total("statistics", step, weights, None)
-        return {name: array.astype(np.float32) for name, array in totals.items()}, records
+        return {name: array.astype(np.float32) for name, array in totals.items()}, self._with_left_out(step, records)
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
         return super().train(step, weights, memory) if self.can_sum(step, self.sampled(step)) else (weights, memory, [])
