@@ -20,10 +20,13 @@ def live(
     browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Serve a local page that reads a camera, a file or the screen."""
-    from fl_aver.inference.predictor import load_model
-    from fl_aver.live.app import create_app
-    from fl_aver.live.samples import Samples
-    from fl_aver.live.server import listening, serve
+    from fl_aver.inference.packages import needing
+
+    with needing("The live page", otherwise=", or fastapi, uvicorn and pillow alone"):
+        from fl_aver.inference.predictor import load_model
+        from fl_aver.live.app import create_app
+        from fl_aver.live.samples import Samples
+        from fl_aver.live.server import listening, serve
 
     store = Samples(samples)
     with listening(port) as listener:
