@@ -69,8 +69,12 @@ class Benchmark:
     def gpu(self) -> None:
         """The AVER audio job on one GPU."""
         overrides = self._overrides("experiment=paper", *AUDIO_ONLY, "device=cuda", rounds=25)
-        loop = {"loop": partial(contenders.plain_loop, self._job(overrides))}
+        job = self._job(overrides)
+        loop = {"loop": partial(contenders.plain_loop, job)}
         race(partial(contenders.fl_aver, overrides, self._cache), {"PyTorch": loop}, self.options.repeats)
+        print(" the training steps alone")
+        loop = {"loop": partial(contenders.steps, job, "plain")}
+        race(partial(contenders.steps, job, "fl-aver"), {"PyTorch": loop}, self.options.repeats)
 
     def _against_both(self, overrides: list[str], at_once: list[int]) -> None:
         job, at_once = self._job(overrides), self.options.at_once or at_once

@@ -83,5 +83,9 @@ def plain_loop(job: Job) -> Measurement:
     return measure([sys.executable, *_module("plain"), job.folder])
 
 
+def steps(job: Job, who: str) -> Measurement:
+    return measure([sys.executable, *_module("steps"), job.folder, who])
+
+
 def preparation(overrides: Sequence[str], cache: Path) -> Measurement:
     return measure([sys.executable, *_module("preparation"), *overrides, f"cache_dir={cache}"])
