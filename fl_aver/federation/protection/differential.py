@@ -45,7 +45,7 @@ class DifferentialPrivacy(Privacy):
     # The clients that a masked sum can do without. Shared noise is sized so that it is whole without them.
     dropouts: Whole = 1
     # The greatest length of a unit's gradient. For a head on standardised features, as a share of their length.
-    clip: Positive = 0.3
+    clip: Annotated[float, Field(ge=1e-4)] = 0.3
     # A closed-form head needs statistics that the noise would drown, so it takes this many steps instead.
     head_rounds: Count = 12
     head_lr: Positive = 1.0

@@ -69,8 +69,10 @@ def _add_single_windows(
         # Mapped over the windows, so that no loss can weigh one window by the others.
         losses = torch.vmap(network.loss)(scores[:, None], labels[:, None])
         (errors,) = torch.autograd.grad(losses.sum(), scores)
-    lengths = errors.norm(dim=1) * (features.square().sum(dim=1) + 1).sqrt()
-    factors = torch.tensor([shortening(length, longest) for length in lengths.tolist()], device=errors.device)
+    # In 32 bits, a tiny error times a huge input could pass for a length of zero.
+    errors, features = errors.double(), features.to(torch.float64, copy=True)
+    lengths = errors.norm(dim=1) * (features.norm(dim=1).square() + 1).sqrt()
+    factors = lengths.new_tensor([shortening(length, longest) for length in lengths.tolist()])
     errors = errors.nan_to_num(0, 0, 0) * factors[:, None]
-    totals["head.weight"] += errors.T @ features.nan_to_num(0, 0, 0)
+    totals["head.weight"] += errors.T @ features.nan_to_num_(0, 0, 0)
     totals["head.bias"] += errors.sum(dim=0)

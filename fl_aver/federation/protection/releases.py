@@ -46,10 +46,13 @@ def bounded_sum(request: Request, privacy: DifferentialPrivacy) -> Tensors:
     with learner._passing(weights):
         if request.fields["kind"] == GRADIENT:
             return clipped_gradients(network, units, privacy.clip * (standardised_features(network) or 1) ** 0.5)
+        features = len(learner.initial["standardiser.mean"])
         if request.fields["kind"] == "mean":
             radius = max(float(np.nan_to_num(asked["radius"])), 1e-30)
-            return moments.clipped_sum(network, units, radius, len(learner.initial["standardiser.mean"]))
-        return moments.histogram(network, units, asked["centre"], learner.classes)
+            return moments.clipped_sum(network, units, radius, features)
+        # A malformed question fails here, whether or not there is data.
+        centre = asked["centre"].astype(np.float64).reshape(features)
+        return moments.histogram(network, units, centre, learner.classes)
 
 
 def release(request: Request, privacy: DifferentialPrivacy, sharers: int) -> Tensors:

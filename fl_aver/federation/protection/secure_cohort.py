@@ -15,12 +15,15 @@ from fl_aver.training.plan import Step
 from fl_aver.training.rounds import Validation
 from fl_aver.training.store import Record
 
+_STATISTICS = ("float16", "float32", "float64", "int32", "int64")
+
 
 def term(request: Request) -> Tensors:
     client, asked = request.client, (request.job.training, request.step, request.weights)
     match request.fields["kind"]:
         case "statistics":
-            return client.measure(*asked)
+            # Sums come back as float64, so each name carries its type.
+            return {f"{array.dtype}/{name}": array for name, array in client.measure(*asked).items()}
         case "validation":
             return {"validation": np.array(client.validate(*asked) or Validation(0, 0, 0, 0))}
         case "change":
@@ -46,7 +49,10 @@ class SecureCohort(SummingCohort):
 
     def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
         totals, records = self.total("statistics", step, weights, None)
-        return {name: array.astype(np.float32) for name, array in totals.items()}, self._with_left_out(step, records)
+        statistics = {
+            name: array.astype(kind) for kind in _STATISTICS for name, array in under_prefix(kind, totals).items()
+        }
+        return statistics, self._with_left_out(step, records)
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
         return super().train(step, weights, memory) if self.can_sum(step, self.sampled(step)) else (weights, memory, [])
