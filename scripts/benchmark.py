@@ -34,7 +34,7 @@ class Benchmark:
         overrides = self._overrides("experiment=paper", rounds=3)
         job, at_once = self._job(overrides), self.options.at_once or sorted({1, cores(), 3})
         apps = {f"{n} at once": partial(contenders.flower, job, n, "flower_study") for n in at_once}
-        race(partial(contenders.fl_aver, overrides, self._cache, cold=True), {"Flower": apps}, self.options.repeats)
+        race(partial(contenders.fl_aver, overrides, self._cache, cold=True), {"flower": apps}, self.options.repeats)
 
     def clients(self) -> None:
         """Many small clients, a twentieth of them in each round."""
@@ -78,9 +78,8 @@ class Benchmark:
 
     def _against_both(self, overrides: list[str], at_once: list[int]) -> None:
         job, at_once = self._job(overrides), self.options.at_once or at_once
-        peers = {"Flower": {f"{n} at once": partial(contenders.flower, job, n) for n in at_once}}
-        if python := self.options.pfl_python:
-            peers["pfl"] = {f"{n} at once": partial(contenders.pfl, job, n, python) for n in at_once}
+        apps = {"flower": contenders.flower, "pfl": partial(contenders.pfl, python=self.options.pfl_python)}
+        peers = {name: {f"{n} at once": partial(apps[name], job, n) for n in at_once} for name in self.options.peers}
         race(partial(contenders.fl_aver, overrides, self._cache), peers, self.options.repeats)
 
     def _job(self, overrides: list[str]) -> Job:
@@ -106,7 +105,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="+", choices=ROWS)
     parser.add_argument("--ravdess", type=Path, help="its folder; without it, the synthetic demo corpus is used")
-    parser.add_argument("--pfl-python", help="a Python that has pfl[pytorch]; without it, pfl is left out")
+    parser.add_argument("--peers", nargs="+", choices=["flower", "pfl"], default=["flower", "pfl"])
+    parser.add_argument("--pfl-python", default=sys.executable, help="a Python that has pfl[pytorch]")
     parser.add_argument("--speakers", type=int, default=24)
     parser.add_argument("--rounds", type=int, help="by default each row has its own number")
     parser.add_argument("--clients", type=int, help="for the rows clients (1,000) and memory (100)")

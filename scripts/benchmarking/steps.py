@@ -1,4 +1,7 @@
-"""The clients' training alone, once warm: no start-up, server or checkpoint. Arguments: a job's folder, and who runs it."""
+"""The clients' training alone, once warm: no start-up, server or checkpoint.
+
+Arguments: a job's folder, and who runs it.
+"""
 
 import sys
 from collections.abc import Callable

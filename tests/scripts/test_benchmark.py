@@ -1,0 +1,49 @@
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from fl_aver.models.audio_cnn import AudioCnnNetwork
+from fl_aver.models.frame_head import FrameHead
+from scripts.benchmarking import plain
+from scripts.benchmarking.job import Job
+from scripts.benchmarking.small_branch import SmallNetwork
+from scripts.benchmarking.timing import Measurement, measure, race
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "shape"),
+    [
+        (AudioCnnNetwork, "audio_cnn", (128, 170)),
+        (FrameHead, "video_head", (1280, 7, 7)),
+        (SmallNetwork, "small", (128,)),
+    ],
+)
+@torch.no_grad()
+def test_the_peers_train_the_same_networks(ours, theirs, shape):
+    torch.manual_seed(0)
+    own, peer, windows = ours(6).eval(), plain.NETWORKS[theirs](6).eval(), torch.rand(5, *shape) * 255
+    peer.load_state_dict(dict(zip(peer.state_dict(), own.state_dict().values(), strict=True)))
+    torch.testing.assert_close(peer(windows), own(windows), atol=1e-4, rtol=1e-4)
+
+
+def test_a_peer_gets_each_clients_own_windows(tmp_path):
+    job = Job(str(tmp_path), classes=2, clients=2, fraction=1, rounds=1, branches={})
+    job.store("audio", "train", [(0, 1, np.array([1, 2])), (1, 0, np.array([3])), (1, 1, np.array([4, 5]))])
+    assert [part.tolist() for part in job.load("audio", "train", 1)] == [[3, 4, 5], [0, 1, 1], [1, 2, 2]]
+
+
+def test_a_peer_is_compared_at_its_fastest_setting(capsys):
+    def taking(*seconds):
+        return (Measurement(each, 0, 0, {}) for each in seconds).__next__
+
+    race(taking(1, 2), {"peer": {"slow": taking(9), "fast": taking(3, 8)}}, repeats=2)
+    assert "peer / fl-aver: 3.50x (3.00 to 4.00, n=2)" in capsys.readouterr().out
+
+
+def test_contenders_do_not_call_home_and_a_failed_one_gives_no_time():
+    code = "import os; print('accuracy', os.environ['FLWR_TELEMETRY_ENABLED'])"
+    assert measure([sys.executable, "-c", code]).figures == {"accuracy": 0}
+    with pytest.raises(SystemExit, match="ZeroDivisionError"):
+        measure([sys.executable, "-c", "1 / 0"])
