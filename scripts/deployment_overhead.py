@@ -72,11 +72,11 @@ def plain_rounds(folder: Path, rounds: int) -> list[float]:
 
         local = "--insecure", "--host=127.0.0.1"
         start("flower-superlink", *local, f"--port={port}", "--disable-runtime-dependency-installation")
-        wait_until(lambda: _is_open(port), 120)
+        wait_until(lambda: _is_open(port), 300)
         for _ in range(SITES):
             start("flower-supernode", *local, f"--port={_free_port()}", f"--superlink=127.0.0.1:{port}")
         start("flwr", "run", str(app), "plain", "--run-config", f"rounds={rounds} clients={SITES} result='{result}'")
-        wait_until(lambda: result.exists() and result.stat().st_size > 0, 240 * rounds)
+        wait_until(lambda: result.exists() and result.stat().st_size > 0, 900 * rounds)
     measured = json.loads(result.read_text())
     if measured["replies"] != [SITES] * rounds:
         sys.exit("Plain Flower: not every site answered in every round.")

@@ -136,7 +136,7 @@ class Rehearsal:
         from fl_aver.results.folder import read_run
 
         run = read_run(self.folder / "run")
-        takers = run.rounds.groupby("round")["client"].agg("".join).to_dict()
+        takers = run.rounds[~run.rounds["left_out"]].groupby("round")["client"].agg("".join).to_dict()
         _check(takers == EXPECTED, f"each round is there once, with the sites that were fit for it: {takers}")
         _check(run.clients == list(SITES) and (run.folder / "model").exists(), "the coordinator has counts and a model")
         reports = [list(self.folder.glob(f"{site}/runs/*/report.html")) for site in SITES]

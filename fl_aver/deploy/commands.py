@@ -15,7 +15,7 @@ client = typer.Typer(help="Take part in a real federation as a site.", no_args_i
 FEDERATION, SITE = Path("federation"), Path("site")
 Folder = Annotated[Path, typer.Option(help="The federation's folder, which holds its keys.")]
 Name = Annotated[str, typer.Argument(help="The site's name.")]
-_SITE_SETTINGS = ("dataset", "device", "cache_dir", "output_dir", "embeddings")
+_SITE_SETTINGS = ("dataset", "device", "cache_dir", "cache_limit_gb", "output_dir", "embeddings")
 
 
 @server.command()

@@ -76,6 +76,8 @@ def write_global_run(
         for training in found
         for record in TrainingStore(workspace.cache_dir, str(training.joint_key)).history()
     ]
+    if missed := sorted({row["client"] for row in rounds if row["left_out"]}):
+        caveats.append(f"Some rounds went on without {', '.join(missed)}; rounds.csv says which.")
     if joint and not study.personalisation.private:
         _save_shared_model(study, workspace, joint, facts)
     else:

@@ -26,6 +26,7 @@ from fl_aver.processor import resolve_device
 from fl_aver.progress import console
 from fl_aver.results.console import print_run
 from fl_aver.study.config import Study
+from fl_aver.study.housekeeping import using_cache
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.study.preparation import prepare_corpus
 from fl_aver.training.client import Client, Workspace
@@ -33,8 +34,13 @@ from fl_aver.training.client import Client, Workspace
 
 def join(invitation: Invitation, own: Study, rules: Rules, folder: Path, stay: bool = False) -> None:
     """Takes part in one study, or with `stay` in every one. Of `own`, only the settings of this machine count."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with sole_use(folder, f"Another site is running in {folder}. Stop it, or give this one its own --folder."):
+    folder.mkdir(parents=True, exist_ok=True)
+    if all(path.name == "site.yaml" for path in folder.iterdir()):
+        folder.chmod(0o700)
+    with (
+        sole_use(folder, f"Another site is running in {folder}. Stop it, or give this one its own --folder."),
+        using_cache(own.cache_dir.expanduser().resolve(), own.cache_limit_gb),
+    ):
         if not (folder / "secret").exists():
             write_private(folder / "secret", secrets.token_hex(32))
         secret = (folder / "secret").read_text(encoding="utf-8")

@@ -38,7 +38,7 @@ def _vet_field(value: Any, cls: type, allowed: Collection[str], path: tuple[str,
         for item in value:
             _vet_field(item, cls, allowed, path)
     elif isinstance(value, dict):
-        inner = [part for part in _parts(_hints(cls).get(key)) if dataclasses.is_dataclass(part)]
+        inner = [part for part in _parts(_hints(cls).get(key)) if isinstance(part, type) and _hints(part)]
         vet(value, inner[0] if inner else object, allowed, path)
     elif isinstance(value, str) and value not in allowed and value not in _offered(cls, key):
         raise _declined(value, path)

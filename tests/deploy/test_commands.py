@@ -33,7 +33,7 @@ def test_from_a_new_federation_to_a_revoked_site(tmp_path, monkeypatch):
     assert invoke("server", "status") == "127.0.0.1:9: no study is running, so the port is closed\n  lab  invited\n"
 
     for wrong, told in [
-        ("--site=lap", "Did you mean 'lab'"),
+        ("--site=lap", "No site is called 'lap'"),
         ("arms=[centralized]", "no centralized arm"),
         ("split.test_speakers=[[1]]", "knows no speakers"),
         ("conditions.label_noise=0.1", "simulates faults"),
@@ -99,6 +99,7 @@ def test_a_study_survives_a_killed_site_and_a_killed_coordinator(labs, new_labs)
     )
     sent = [json.loads(line)["answers"] for line in (folder / "b" / "sent.jsonl").read_text().splitlines()]
     assert sent.count("train") <= ROUNDS + 1
+    assert (folder / "site").stat().st_mode & 0o777 == 0o700
     disturbed = find_runs((folder / "site" / "runs").iterdir())[0].predictions
 
     calm = new_labs()

@@ -29,7 +29,7 @@ def leaving_in(number):
 
 
 def takers(run):
-    return run.rounds.groupby("round")["client"].agg("".join).to_dict()
+    return run.rounds[~run.rounds["left_out"]].groupby("round")["client"].agg("".join).to_dict()
 
 
 def trainings_by(labs, site):
@@ -49,6 +49,7 @@ def test_nan_and_misshapen_updates_are_left_out(labs, capsys):
     labs.join("a"), labs.join("b"), labs.join("c", meddle=meddle)
     run = labs.run(*QUICK)
     assert takers(run) == {1: "ab", 2: "ab", 3: "abc"}
+    assert "Some rounds went on without c" in (run.folder / "report.html").read_text()
     told = capsys.readouterr().err
     assert "client c: its 'head.bias' is not finite" in told
     assert "client c: its 'head.bias' is float32[1]" in told

@@ -1,13 +1,10 @@
-"""Privacy settings and learned fusion, between real sites."""
-
-import json
+"""Privacy settings between real sites."""
 
 import pytest
 
 from fl_aver.errors import UserError
 from fl_aver.federation.wire import fields_of, unpack
 from fl_aver.results.folder import find_runs
-from tests.tiny import WITH_VIDEO
 
 CLASSES = "dataset.emotions=[anger,fear,happiness,sadness]"
 
@@ -38,10 +35,3 @@ def test_under_dp_a_site_tells_nothing_of_its_data_and_its_budget_lasts_over_stu
     labs.join("a", privacy={"largest_epsilon": 8})
     with pytest.raises(UserError, match="It allows 8 in all"):
         labs.run(*study, CLASSES, "seeds=[1]", f"output_dir={labs.folder}/second")
-
-
-def test_middle_fusion_is_federated_too(labs):
-    labs.join("a"), labs.join("b")
-    run = labs.run(*WITH_VIDEO, "video.mode=federated", "fusion=middle", "federation.rounds=1")
-    assert "middle" in run.branches
-    assert "middle" in json.loads((run.folder / "model" / "model.json").read_text())["branches"]

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from flwr.app import ConfigRecord, Error, Message
+from flwr.app import ConfigRecord, Message
 from flwr.common.constant import ErrorCode
 
 from fl_aver.federation.deployment.grid import LinkGrid
 from fl_aver.federation.deployment.link_state import Mailboxes
+from fl_aver.federation.deployment.screening import screened
 from fl_aver.federation.deployment.status import SiteState, Status, write_status
-from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, printable
+from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD
 from fl_aver.federation.wire import assume_identity, fields_of, pack
 from fl_aver.files import write_text
 from fl_aver.hashing import digest
@@ -86,27 +87,31 @@ class StudyGrid(LinkGrid):
         return message_ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        requests = {message_id: self._sent[message_id] for message_id in message_ids}
-        replies = super().pull_messages(requests)
+        replies = super().pull_messages(message_ids)
         self._publish()
-        return [self._settled(requests[reply.metadata.reply_to_message_id], reply) for reply in replies]
+        return replies
 
-    def _settled(self, request: Message, reply: Message) -> Message:
-        """What a site says of itself is remembered, so that a study can resume while the site is down."""
-        node, action = self._nodes[request.metadata.dst_node_id], request.metadata.message_type
+    def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
+        requests = {message.metadata.dst_node_id: message for message in messages}
+        if not requests:
+            return []
+        action = next(iter(requests.values())).metadata.message_type
+        replies = screened(super().send_and_receive(requests.values(), timeout=timeout), action)
         if action in (ENROL, _INTRODUCE):
-            training = fields_of(request).get("job", {}).get("training")
-            path = self._folder / "answers" / f"{digest(self._study, node.public_key.hex(), action, training)}.json"
-            answer = _answer(reply)
-            if isinstance(answer, dict):
-                answer["name"] = node.name  # A site is who its key says, not who it claims to be.
-                write_text(path, json.dumps(answer))
-                return Message(pack(answer), reply_to=request)
-            if answer.absent and path.exists():
-                return Message(pack(json.loads(path.read_bytes())), reply_to=request)
-        if reply.has_error():
-            return Message(Error(reply.error.code, printable(reply.error.reason)), reply_to=request)
-        return reply
+            return [self._remembered(requests[reply.metadata.src_node_id], reply) for reply in replies]
+        return replies
+
+    def _remembered(self, request: Message, reply: Message) -> Message:
+        """What a site says of itself is kept, so that a study can resume while the site is down."""
+        node, training = self._nodes[request.metadata.dst_node_id], fields_of(request).get("job", {}).get("training")
+        key = digest(self._study, node.public_key.hex(), request.metadata.message_type, training)
+        path, answer = self._folder / "answers" / f"{key}.json", _answer(reply)
+        if isinstance(answer, dict):
+            answer["name"] = node.name  # A site is who its key says, not who it claims to be.
+            write_text(path, json.dumps(answer))
+        elif answer.absent and path.exists():
+            answer = json.loads(path.read_bytes())
+        return Message(pack(answer), reply_to=request) if isinstance(answer, dict) else reply
 
     def _publish(self) -> Status:
         online = {node.node_id for node in self.get_nodes()}
@@ -124,10 +129,7 @@ class StudyGrid(LinkGrid):
 def _answer(reply: Message) -> dict[str, Any] | Unanswered:
     if reply.has_error():
         return Unanswered(str(reply.error.reason), absent=reply.error.code == ErrorCode.NODE_UNAVAILABLE)
-    try:
-        return dict(fields_of(reply))
-    except (KeyError, TypeError, ValueError):
-        return Unanswered("Its reply is malformed.", absent=False)
+    return fields_of(reply)
 
 
 def _activity(message: Message) -> tuple[str, int | None]:

@@ -57,7 +57,7 @@ def test_nothing_is_overwritten(federation, tmp_path):
 
 def test_revoking_suggests_the_nearest_name(federation):
     federation.invite("lab-a")
-    with pytest.raises(UserError, match="Did you mean 'lab-a'"):
+    with pytest.raises(UserError, match=r"'lab-b'.*lab-a"):
         federation.revoke("lab-b")
 
 
