@@ -1,6 +1,6 @@
 """Measures a run's export against the run's own model: size, accuracy, speed and memory, on one core of Linux.
 
-    python scripts/edge_benchmark.py RUN [--clips 20] [--repeats 3] [--also FILE...]
+    python scripts/edge_benchmark.py RUN [--clips 20] [--repeats 1] [--also FILE...]
 
 Accuracy is on the test clips of the seed and fold whose model the run holds. Speed is that of the whole
 `fl-aver predict` command, decoding included, on some of those clips, and then on any files given with --also.
@@ -95,7 +95,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("run", type=Path)
     parser.add_argument("--clips", type=int, default=20, help="how many test clips are timed")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--also", type=Path, nargs="+", default=[], help="other recordings to time")
     arguments = parser.parse_args()
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
@@ -107,10 +107,10 @@ def main() -> None:
         print(accuracy(scratch / "export/int8", takes, own).round(1).to_string(), flush=True)
         models = {"PyTorch": arguments.run} | {precision: scratch / "export" / precision for precision in sizes}
         clips = [take.audio or take.video[0] for take in takes[:: max(len(takes) // arguments.clips, 1)]]
-        for files, repeats in ((clips[: arguments.clips], arguments.repeats), (arguments.also * 3, 1)):
+        for files in (clips[: arguments.clips], arguments.also * 3):
             if files:
                 print(f"\n{len(files)} files, {sum(map(duration, files)):.0f} s, such as {files[0].name}")
-                print(speed(models, files, repeats).round(2).to_string(), flush=True)
+                print(speed(models, files, arguments.repeats).round(2).to_string(), flush=True)
 
 
 if __name__ == "__main__":

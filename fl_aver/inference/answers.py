@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fl_aver.corpus.tree import PICTURES, RECORDINGS, scan, suffix
+from fl_aver.corpus.tree import PICTURES, RECORDINGS, defect, scan, suffix, unreadable
 from fl_aver.features.container import TAKE
 from fl_aver.features.front_end import BrokenMedia
 from fl_aver.features.media import FileRecording, duration, stretches
@@ -14,6 +14,8 @@ from fl_aver.inference.predictor import Prediction, Predictor, Probabilities
 
 # In seconds: a recording longer than the first gets a timeline, in stretches about as long as a corpus's takes.
 LONG, STRETCH = 15.0, 3.0
+_TEXT = ".txt"
+_LONGEST_TEXT_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,20 +51,25 @@ def predict_files(
 
     `every` asks for a timeline in stretches of that many seconds. `text` is what is said in the files.
     """
+    # Beside recordings, a text file is more likely a note than something to judge.
+    wanted = {_TEXT} if predictor.modalities == ("text",) else set()
+    wanted |= RECORDINGS | PICTURES
     for path in map(Path, paths):
         if not path.is_dir():
             yield _answer(predictor, path, every, text)
             continue
         tree = scan(path)
-        files = sorted(file for file in tree.files if suffix(file) in RECORDINGS | PICTURES)
+        files = sorted(file for file in tree.files if suffix(file) in wanted)
         yield from (Answer(Path(skipped.path), error=skipped.reason) for skipped in tree.skipped)
         yield from (_answer(predictor, file, every, text) for file in files)
         if not files:
-            yield Answer(path, error="the folder holds no sound, video or picture files")
+            yield Answer(path, error="the folder holds no files that this model reads")
 
 
 def _answer(predictor: Predictor, path: Path, every: float | None, text: str | None) -> Answer:
     try:
+        if suffix(path) == _TEXT:
+            return Answer(path, predictor.predict(FileRecording(transcript=_read_text(path))))
         seconds = duration(path)
         timeline: tuple[Moment, ...] = ()
         if seconds > (LONG if every is None else 0):
@@ -74,6 +81,19 @@ def _answer(predictor: Predictor, path: Path, every: float | None, text: str | N
         return Answer(path, predictor.predict(FileRecording(path, (path,), text)), timeline)
     except BrokenMedia as damage:
         return Answer(path, error=str(damage))
+
+
+def _read_text(path: Path) -> str:
+    if reason := defect(path):
+        raise BrokenMedia(reason)
+    if path.stat().st_size > _LONGEST_TEXT_BYTES:
+        raise BrokenMedia(f"it is past the limit of {_LONGEST_TEXT_BYTES // 1000} kB for a text; split it")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BrokenMedia("it is not UTF-8 text; save it as UTF-8") from error
+    except OSError as error:
+        raise BrokenMedia(unreadable(error)) from error
 
 
 def _overall(parts: list[Prediction]) -> Prediction:

@@ -19,7 +19,7 @@ Model = Annotated[Path, typer.Argument(help="A run folder, its model/ folder, or
 
 def predict(
     model: Model,
-    files: Annotated[list[Path], typer.Argument(help="Sound, video or picture files, or folders of them.")],
+    files: Annotated[list[Path], typer.Argument(help="Sound, video, picture or .txt files, or folders.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each file.")] = False,
     client: Annotated[str | None, typer.Option(help="Whose model to use, where each client has its own.")] = None,
     every: Annotated[

@@ -69,7 +69,7 @@ def _export_branch(name: str, saved: SavedBranch, engine: TorchEngine, files: di
             graphs[sources] = f"{name}-{len(graphs)}.onnx"
             examples = [windows[:2], windows[-1:], windows[-3:]]
             files[graphs[sources]] = traced(engine.network_module(saved, client), examples, f"The {name} network")
-    weights = {client: (graphs[sources],) for client, sources in saved.weights.items()}
+    weights: dict[str, tuple[str, ...]] = {client: (graphs[sources],) for client, sources in saved.weights.items()}
     return replace(saved, encoder=encoder_file, weights=weights)
 
 
@@ -96,7 +96,8 @@ def _joined_probes(branch: Joined) -> np.ndarray:
 
 def _cut_probes(name: str, front_end: FrontEnd) -> list[np.ndarray]:
     """One batch of each shape."""
-    batches, reason = {}, "no windows"
+    batches: dict[tuple[int, ...], np.ndarray] = {}
+    reason = "no windows"
     for probe in probes():
         try:
             batches |= {batch.shape: batch for batch in front_end.cut(probe)}

@@ -1,7 +1,8 @@
 """From a recording to an emotion, with the front ends, the vote and the fusion that training used."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -68,6 +69,22 @@ class _Scorer:
         return windows, np.concatenate([self.network(part) for part in passes])
 
 
+class _DecodedOnce:
+    """A check, a front end and speech recognition all read the sound."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._sound = recording, cache(recording.sound)
+
+    def sound(self, rate: int) -> np.ndarray:
+        return self._sound(rate).copy()
+
+    def frames(self, every: float, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
+        return self._recording.frames(every, size)
+
+    def text(self) -> str:
+        return self._recording.text()
+
+
 class Predictor:
     """One client's model. It keeps nothing between calls."""
 
@@ -90,6 +107,7 @@ class Predictor:
         """Raises `BrokenMedia` if it cannot be decoded. `absent` gives the reason for each modality to leave out."""
         voted, no_signal = {}, {name: reason for name, reason in (absent or {}).items() if name in self._scorers}
         rows: dict[str, dict[str, np.ndarray]] = {"windows": {}, "hidden": {}}
+        recording = _DecodedOnce(recording)
         for name, scorer in self._scorers.items():
             if name in no_signal:
                 continue

@@ -16,7 +16,9 @@ Check = Literal["voice", "sound", "detail", "face", "words"]
 _RATE = 16_000
 # In seconds. Anything shorter may be one held vowel.
 _SHORTEST_STEADY = 0.6
-_SMOOTHED_FRAMES = 8
+_SMOOTHED_FRAMES = 9
+# A click, as where a sound is switched on, lasts no longer.
+_CLICK_FRAMES = 6
 # As a share of the loudest band's power. Below it a band holds only leakage.
 _FAINT_BAND = 1e-4
 # In decibels.
@@ -35,14 +37,18 @@ def _voice(recording: Recording) -> None:
     """Speech rises and falls in some band of frequencies. Hiss, hum and a fan do so in none, however loud they are."""
     samples = recording.sound(_RATE)
     trim_to_speech(samples, _RATE)
+    # A muted start is not the level of the room.
+    samples = np.trim_zeros(samples)
     if len(samples) < _SHORTEST_STEADY * _RATE:
         return
     power = 10 ** log_mel(samples - samples.mean(), _RATE, fft=512, hop=256, bands=10)[:, 2:-2]
     power += _FAINT_BAND * power.max()
     # Noise flickers, so a level is averaged: over time for slow changes in one band, over bands for quick ones in all.
-    slow = np.log10(sliding_window_view(power, _SMOOTHED_FRAMES, axis=1).mean(axis=2))
+    slow = np.log10(np.median(sliding_window_view(power, _SMOOTHED_FRAMES, axis=1), axis=2))
     quick = np.log10(power).mean(axis=0)
-    if all(10 * (levels.max() - np.percentile(levels, 25)) < _LEAST_RISE for levels in (*slow, quick)):
+    if all(
+        10 * (np.sort(levels)[-_CLICK_FRAMES] - np.percentile(levels, 25)) < _LEAST_RISE for levels in (*slow, quick)
+    ):
         raise NoSignal("only a steady noise")
 
 

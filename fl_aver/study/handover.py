@@ -10,6 +10,7 @@ from fl_aver.hashing import random_stream
 from fl_aver.inference.bundle import MANIFEST, Bundle, HasAssets, SavedBranch, checksum
 from fl_aver.inference.presence import needs_of
 from fl_aver.settings import plain
+from fl_aver.study.output import begin_writing
 from fl_aver.study.tables import Finished
 from fl_aver.tensors import load_tensors, save_tensors
 from fl_aver.training.client import Client
@@ -22,11 +23,15 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
     place = finished.showcase
     holders = {client.name: finished.model_holder(place, client) for client in finished.present(place)}
     trainings = finished.trainings[place]
-    if folder.exists():
-        shutil.rmtree(folder)
-    folder.mkdir(parents=True)
+    begin_writing(folder.parent)
+    folder.mkdir(exist_ok=True)
+    # Whatever else is there, such as an export, is the user's.
+    for earlier in (folder / MANIFEST, *(path for t in trainings for path in folder.glob(f"{t.name}-*.safetensors"))):
+        earlier.unlink(missing_ok=True)
     synthetic = bool(provenance.get("protocol", {}).get("synthetic"))
-    branches = {training.name: _save_branch(folder, training, holders, synthetic) for training in trainings}
+    branches: dict[str, SavedBranch] = {
+        training.name: _save_branch(folder, training, holders, synthetic) for training in trainings
+    }
     assets = [name for saved in branches.values() for name in saved.assets.values()]
     bundle = Bundle(
         classes=trainings[0].classes,

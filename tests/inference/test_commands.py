@@ -1,13 +1,16 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.io import wavfile
 from typer.testing import CliRunner
 
 from fl_aver.cli import app
@@ -21,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 # Runs the command where the large packages cannot be imported, as on a small device.
 SMALL_DEVICE = """
 import os, sys
-for name in "torch flwr hydra omegaconf pandas scipy sklearn timm onnx matplotlib huggingface_hub safetensors".split():
+for name in "torch flwr hydra omegaconf pandas scipy sklearn timm onnx matplotlib huggingface_hub transformers".split():
     sys.modules[name] = None
 
 def check(event, arguments):
@@ -52,7 +55,8 @@ def test_each_file_gets_a_line_and_a_bad_one_fails_the_command(run, clip, tmp_pa
     (tmp_path / "empty.wav").touch()
     (tmp_path / "cut.mp4").write_bytes(clip.read_bytes()[:5000])
     (tmp_path / "stub.mp4").write_text("version https://git-lfs.github.com/spec/v1\n")
-    bad = [tmp_path / name for name in ("empty.wav", "cut.mp4", "stub.mp4", "absent.wav")]
+    wavfile.write(tmp_path / "huge.wav", RATE, FileRecording(clip).sound(RATE) * np.float32(1e30))
+    bad = [tmp_path / name for name in ("empty.wav", "cut.mp4", "stub.mp4", "absent.wav", "huge.wav")]
     silent = write_media(tmp_path / "silent.wav", np.zeros(RATE, np.float32), RATE)
     result = predict(run.folder, *bad, clip, silent, "--json")
     *errors, good, nothing = lines(result)
@@ -122,9 +126,31 @@ def test_an_export_needs_no_large_package_and_sends_no_telemetry(run, clip, tmp_
     pytest.importorskip("onnxruntime")
     from tests.inference.untrained import export_untrained
 
-    result = on_a_small_device("predict", export_untrained(tmp_path, "audio=mel_cnn", "video=none"), clip, "--json")
+    export = export_untrained(tmp_path, "audio=mel_cnn", "video=fer_lstm", "video.cropped=true", "text=cnn_lstm")
+    result = on_a_small_device("predict", export, clip, "--json", "--text", "Hello")
     assert result.returncode == 0, result.stderr
-    assert lines(result)[0]["modalities"] == ["audio"]
+    assert lines(result)[0]["modalities"] == ["audio", "video", "text"]
     refused = on_a_small_device("predict", tmp_path / "model", clip)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
     assert "use a folder from 'fl-aver export'" in refused.stderr
+
+
+def test_a_text_model_reads_text_files(tmp_path):
+    pytest.importorskip("onnxruntime")
+    from tests.inference.untrained import export_untrained
+
+    export = export_untrained(tmp_path / "made", "audio=none", "video=none", "text=cnn_lstm")
+    texts = b"So glad, caf\xc3\xa9", b"\xef\xbb\xbfSo glad, caf\xc3\xa9\r\n", b"caf\xe9", b"word " * 30_000, b" "
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.txt").write_bytes(text)
+    clean, marked, legacy, long, blank = lines(predict(export, tmp_path, "--json"))
+    assert clean["modalities"] == ["text"]
+    assert clean["probabilities"] == marked["probabilities"]
+    assert ("UTF-8" in legacy["error"], "limit" in long["error"], blank["emotion"]) == (True, True, None)
+
+
+def test_the_small_install_in_the_docs_keeps_to_the_projects_requirements():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    listed = re.findall(r"'(.+?)'", re.search(r"pip install ('.*)", (ROOT / "docs/predict.md").read_text())[1])
+    assert len(listed) > 5
+    assert set(listed) <= {*project["dependencies"], *project["optional-dependencies"]["export"]}

@@ -8,7 +8,7 @@ from fl_aver.features.media import BufferedRecording, FileRecording
 from fl_aver.features.spectrogram import Spectrograms
 from fl_aver.inference.presence import needs_of, require
 from fl_aver.inference.probes import probes
-from tests.clips import numbered, tone
+from tests.clips import numbered, tone, write_video
 from tests.portrait import portrait
 
 RATE = 16_000
@@ -34,6 +34,19 @@ def test_hiss_rumble_and_hum_are_no_voice_at_any_level(seconds, level):
     for steady in (*(noise(seconds, slope) for slope in range(3)), hum(seconds, 50), hum(seconds, 60)):
         with pytest.raises(NoSignal, match=r"silence|noise"):
             require(["voice"], BufferedRecording(level * steady))
+
+
+def test_a_click_a_muted_start_or_a_codecs_onset_makes_no_voice(tmp_path):
+    clicked = 0.01 * noise(3, 1)
+    clicked[RATE] = 1
+    muted = np.pad(0.1 * hum(2, 50), (2 * RATE, 0))
+    for recording in (
+        BufferedRecording(clicked),
+        BufferedRecording(muted),
+        FileRecording(write_video(tmp_path / "a.mp4", 2)),
+    ):
+        with pytest.raises(NoSignal, match="steady noise"):
+            require(["voice"], recording)
 
 
 def test_real_speech_is_a_voice_in_noise_and_in_a_long_pause(shared_data):
