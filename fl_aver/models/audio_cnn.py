@@ -36,11 +36,11 @@ class AudioCnnNetwork(Network):
         conv = direct_conv
         # ReLU and max pooling commute, and pooling first leaves a quarter of the work.
         if not plain and pictures.is_cpu and len(pictures) >= _FOURIER_BATCH:
-            maps = pooled_conv(pictures, self.conv1.weight, self.conv1.bias).relu_()
-            maps, conv = fourier_conv(maps, self.conv2.weight, self.conv2.bias), small_conv
+            maps = pooled_conv(pictures, *self.conv1.parameters()).relu_()
+            maps, conv = fourier_conv(maps, *self.conv2.parameters()), small_conv
         elif not plain and pictures.is_cuda and torch.is_autocast_enabled("cuda"):
             halved = pictures.to(torch.get_autocast_dtype("cuda"))
-            maps = conv(self.conv2, gathered_pooled_conv(halved, self.conv1.weight, self.conv1.bias).relu())
+            maps = conv(self.conv2, gathered_pooled_conv(halved, *self.conv1.parameters()).relu())
         else:
             maps = functional.max_pool2d(conv(self.conv1, pictures.unsqueeze(1)), 2, ceil_mode=True).relu()
             maps = conv(self.conv2, maps)

@@ -20,7 +20,7 @@ class Descent:
 
     def __init__(self, network: Network, branch: Branch, lr: float, proximal: float) -> None:
         self.network, self.branch, self.lr, self.proximal = network, branch, lr, proximal
-        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.parameters: list[Tensor] = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.total_loss = self.parameters[0].new_zeros(())
         self._anchors = [torch.empty_like(parameter) for parameter in self.parameters if proximal]
         # For each parameter: the two moments, the number of steps, and Nadam's product of momenta.
