@@ -61,8 +61,9 @@ class _Scorer:
 
     def read(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
         """The windows, and the network's row for each."""
-        require(self.needs, recording)
-        windows = self.front_end.windows(self.front_end.cut(recording), self.encode)
+        with needing(f"The {self.front_end.modality} branch", otherwise=", or that package alone"):
+            require(self.needs, recording)
+            windows = self.front_end.windows(self.front_end.cut(recording), self.encode)
         if windows is None:
             raise NoSignal(f"no {self.front_end.modality}")
         passes = np.split(windows, range(_WINDOWS_PER_PASS, len(windows), _WINDOWS_PER_PASS))
