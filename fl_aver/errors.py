@@ -13,7 +13,7 @@ class UserError(Exception):
 def suggestion(wrong: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or lists some when none is near."""
     names = sorted(valid)
-    if nearest := get_close_matches(wrong, names, n=1):
+    if nearest := get_close_matches(wrong, names, n=1, cutoff=0.7):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
 

@@ -20,7 +20,8 @@ from fl_aver.study.housekeeping import default_cache_dir
 
 CONFIG_MODULE = "fl_aver.conf"
 _GROUPS = ("dataset", "split", "partition", *MODALITIES, "fusion", "strategy", "privacy", "runtime")
-_PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.root|(audio|video|text)\.weights")
+_PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.(\w+\.)?root|(audio|video|text)\.weights")
+_NAMES_KEY = re.compile(r"dataset\.(\w+\.)?(speakers|emotions)|split\.test_speakers")
 
 OmegaConf.register_new_resolver("default_cache_dir", lambda: str(default_cache_dir()), replace=True)
 
@@ -30,7 +31,7 @@ def load_study(overrides: Sequence[str]) -> Study:
 
 
 def completed(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
-    """Quotes paths, since Hydra's grammar refuses accents and brackets, and names a new output folder by default."""
+    """Quotes paths and names, since Hydra's grammar refuses accents, and names a new output folder by default."""
     given = [_quoted(override, sweeping) for override in overrides]
     if any(override.key_or_group == "output_dir" for override in parse(given)):
         return given
@@ -39,6 +40,11 @@ def completed(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
 
 def _quoted(override: str, sweeping: bool) -> str:
     key, _, value = override.partition("=")
+    if key in _GROUPS and value in ("null", ""):
+        raise UserError(f"{key} needs a choice{f', such as {key}=none' if key in MODALITIES else ''}.")
+    if _NAMES_KEY.fullmatch(key) and value.startswith("[") and not re.search("['\"]", value):
+        # As text, a speaker 1_0 does not become the number 10.
+        return key + "=" + re.sub(r"[^\[\],\s](?:[^\[\],]*[^\[\],\s])?", lambda name: quoted(name[0]), value)
     is_hydra_syntax = value == "null" or value.startswith(("'", '"')) or (sweeping and "," in value)
     if not _PATH_KEY.fullmatch(key) or not value or is_hydra_syntax:
         return override

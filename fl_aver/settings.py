@@ -4,7 +4,7 @@ import dataclasses
 import pkgutil
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar, dataclass_transform
+from typing import Annotated, Any, Self, TypeVar, cast, dataclass_transform
 
 import pydantic
 from pydantic import BeforeValidator, Field, PlainSerializer
@@ -35,7 +35,7 @@ def _adapter(cls: type) -> pydantic.TypeAdapter[Any]:
 
 def plain(value: object) -> dict[str, Any]:
     """A settings object as JSON data, from which `type(value)(**data)` rebuilds it."""
-    return _adapter(value.__class__).dump_python(value, mode="json")
+    return _adapter(cast(Any, type(value))).dump_python(value, mode="json")
 
 
 class Plugin:
@@ -50,7 +50,8 @@ class Plugin:
         fields = dict(described)
         name = fields.pop("_target_", None)
         try:
-            target = pkgutil.resolve_name(str(name))
+            # With a colon, an import that fails inside the module is reported as it is.
+            target = pkgutil.resolve_name(":".join(str(name).rsplit(".", 1)))
         except (ImportError, AttributeError, ValueError) as error:
             raise UserError(f"Cannot import _target_ '{name}': {error}. Is its package installed?") from error
         if not (isinstance(target, type) and issubclass(target, cls)):

@@ -1,10 +1,11 @@
 """Sweeps, through Hydra's own sweepers and launchers."""
 
-import math
+import json
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,12 +15,16 @@ from hydra.core.override_parser.types import IntervalSweep, Override
 from omegaconf import DictConfig
 
 from fl_aver.errors import UserError, describe_failure
+from fl_aver.files import write_text
 from fl_aver.overrides import CONFIG_MODULE, compose_config, parse, quoted, to_study
 from fl_aver.progress import console
+from fl_aver.study.config import Study
 
 _SEARCH = "hydra/sweeper=optuna"
 # Optuna minimises by default. Its seed makes a search that is run again propose the same trials, which are cached.
 _SEARCH_DEFAULTS = ("hydra.sweeper.direction=maximize", "hydra.sweeper.sampler.seed=0")
+_TRIES = 4
+_PLAN = "sweep.json"
 
 
 def sweep(overrides: Sequence[str]) -> None:
@@ -27,15 +32,15 @@ def sweep(overrides: Sequence[str]) -> None:
     searching = _SEARCH in overrides
     given = {override.partition("=")[0] for override in overrides}
     defaults = [default for default in _SEARCH_DEFAULTS if searching and default.partition("=")[0] not in given]
-    studies = [to_study(compose_config(probe)) for probe in _probes(parse(overrides))]
+    studies = _probe(parse(overrides), searching)
     if searching and not all(study.split.validation for study in studies):
         raise UserError("A search optimises a validation score, so split.validation must be above 0.")
+    if searching and len({(s.dataset, s.split, s.seeds, s.conditions.label_noise) for s in studies}) > 1:
+        raise UserError("A search needs one validation set, so it cannot vary the dataset, split, seeds or labels.")
     if len({study.output_dir for study in studies}) > 1:
         raise UserError("A sweep has one output_dir, with a numbered folder for each job. Give it one value.")
     folder = studies[0].output_dir.expanduser().resolve()
-    if (folder / "summary.json").exists():
-        raise UserError(f"{folder} holds a finished run. Give the sweep another output_dir.")
-    folder.mkdir(parents=True, exist_ok=True)
+    _claim(folder, overrides)
     # Jobs may run in other processes or on other machines, so each leaves a file that says how it ended.
     with TemporaryDirectory(prefix=".jobs-", dir=folder) as scratch:
         _launch([*overrides, *defaults], folder, Path(scratch))
@@ -45,18 +50,47 @@ def sweep(overrides: Sequence[str]) -> None:
         raise UserError(f"{len(failed)} of {len(endings)} jobs failed. Job {failed[0]}: {endings[failed[0]]}")
 
 
-def _probes(overrides: Sequence[Override]) -> Iterator[list[str]]:
-    """Enough jobs to show each swept value once, so that a bad one is refused before any work."""
-    choices = [_choices(override) for override in overrides]
+def _claim(folder: Path, overrides: Sequence[str]) -> None:
+    """The comparison in a folder is replaced only by the same sweep, which may run elsewhere or for more trials."""
+    plan = json.dumps([o for o in overrides if not o.startswith(("output_dir=", "cache_", "hydra.", "hydra/launcher"))])
+    same = (folder / _PLAN).exists() and (folder / _PLAN).read_text(encoding="utf-8") == plan
+    if not same and ((folder / "report.html").exists() or (folder / "summary.json").exists()):
+        raise UserError(f"{folder} holds the results of other work. Give this sweep another output_dir.")
+    write_text(folder / _PLAN, plan)
+
+
+def _probe(overrides: Sequence[Override], searching: bool) -> list[Study]:
+    """Checks enough jobs to show each swept value once, so that a bad one is refused before any work."""
+    choices = [_choices(override, searching) for override in overrides]
+    studies = []
     for index in range(max(map(len, choices))):
-        yield [values[min(index, len(values) - 1)] for values in choices]
+        job = [values[min(index, len(values) - 1)] for values in choices]
+        try:
+            studies.append(to_study(compose_config(job)))
+        except UserError:
+            # Each value may be sound, as audio=none and video=none are. Then only this one job will fail.
+            if not all(_fits_somewhere(choices, place, value) for place, value in enumerate(job)):
+                raise
+    return studies or [to_study(compose_config(job))]
 
 
-def _choices(override: Override) -> list[str]:
+def _fits_somewhere(choices: Sequence[list[str]], place: int, value: str) -> bool:
+    for job in islice(product(*choices[:place], [value], *choices[place + 1 :]), _TRIES):
+        with suppress(UserError):
+            to_study(compose_config(job))
+            return True
+    return False
+
+
+def _choices(override: Override, searching: bool) -> list[str]:
     if not override.is_sweep_override():
         return [str(override.input_line)]
     sweep = override.value()
-    values = [sweep.start, sweep.end] if isinstance(sweep, IntervalSweep) else override.sweep_string_iterator()
+    if isinstance(sweep, IntervalSweep) and not searching:
+        raise UserError(f"{override.input_line} needs a search. Add {_SEARCH}, or list the values.")
+    values = [sweep.start, sweep.end] if isinstance(sweep, IntervalSweep) else list(override.sweep_string_iterator())
+    if not values:
+        raise UserError(f"{override.input_line} gives no values. A range ends before its second number.")
     return [f"{override.get_key_element()}={value}" for value in values]
 
 
@@ -84,7 +118,8 @@ def _run_job(config: DictConfig, folder: Path, endings: Path) -> float:
         failure = describe_failure(error) or repr(error)
         console.print(f"{name} failed: {describe_failure(error) or traceback.format_exc()}")
     (endings / str(this.num)).write_text(failure, encoding="utf-8")
-    return math.nan if score is None else score
+    # Optuna would end the search at a NaN.
+    return score or 0.0
 
 
 def _compare(folder: Path, numbers: Sequence[int]) -> None:

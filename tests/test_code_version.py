@@ -1,37 +1,58 @@
 import importlib
+import os
 import sys
 
 import pytest
 
 from fl_aver import code_version as module
 
+FILES = {
+    "lab/__init__": "",
+    "lab/main": "def f():\n from . import used",
+    "lab/used": "A = 1",
+    "lab/unused": "B = 1",
+    "lone": "def f():\n import sibling",
+    "sibling": "C = 1",
+}
+
 
 @pytest.fixture
 def version_with(tmp_path, monkeypatch):
+    """The version after an edit that was made before this process began, unless it is `fresh`."""
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "lab").mkdir()
+    edits = iter(range(1, 99))
 
-    def version(**changed):
-        files = {"__init__": "", "main": "def f():\n from . import used", "used": "A = 1", "unused": "B = 1"}
-        for name, text in (files | changed).items():
-            (tmp_path / f"lab/{name}.py").write_text(text)
-        importlib.import_module("lab")
-        module.code_version.cache_clear()
-        module._read.cache_clear()
-        return module.code_version("lab.main")
+    def version(name, changed=None, fresh=False):
+        for stem, text in (FILES | (changed or {})).items():
+            (tmp_path / f"{stem}.py").write_text(text)
+            if not fresh:
+                os.utime(tmp_path / f"{stem}.py", (0, next(edits)))
+        importlib.import_module(name)
+        module.look_again()
+        return module.code_version(name)
 
     yield version
-    del sys.modules["lab"]
+    for name in ("lab", "lab.main", "lone"):
+        sys.modules.pop(name, None)
 
 
 def test_the_version_follows_the_code_that_is_imported(version_with):
-    original = version_with()
-    assert version_with(used="A = 2") != original
-    assert version_with(used="A  =  1  # a comment") == original
-    assert version_with(unused="B = 2") == original
+    original = version_with("lab.main")
+    assert version_with("lab.main", {"lab/used": "A = 2"}) != original
+    assert version_with("lab.main", {"lab/used": "A  =  1  # a comment"}) == original
+    assert version_with("lab.main", {"lab/unused": "B = 2"}) == original
+
+
+def test_a_lone_module_counts_with_its_siblings(version_with):
+    assert version_with("lone") == version_with("lone") != version_with("lone", {"sibling": "C = 2"})
+
+
+def test_code_that_may_differ_from_its_file_is_never_reused(version_with):
+    assert version_with("lone", fresh=True) != version_with("lone", fresh=True) == module.code_version("lone")
 
 
 def test_the_version_follows_the_libraries(version_with, monkeypatch):
-    original = version_with()
+    original = version_with("lone")
     monkeypatch.setattr(module, "_library_versions", lambda: ["99"])
-    assert version_with() != original
+    assert version_with("lone") != original

@@ -37,6 +37,11 @@ def test_every_config_composes_and_survives_json(choice):
         (["fusion.weights.audio=0", "fusion.weights.video=0"], "fusion.weights is zero"),
         (["seeds=3"], r"Write seeds=\[3\]"),
         (["seeds=[1,1]"], "twice"),
+        (["seeds=[9223372036854775808]"], "seeds cannot be"),
+        (["video=null"], "such as video=none"),
+        (["device=gpu"], "Choose from: auto, cpu, cuda"),
+        (["experiment=paper", "stopping.rule=accuracy"], "need validation data"),
+        (["experiment=best", "strategy=median"], "experiment=best_descent"),
         (["+rounds=3"], "no setting 'rounds'"),
         (["audio=none", "video=none"], "all none"),
         (["federation.clients=2,3"], "Add -m"),
@@ -56,6 +61,17 @@ def test_a_mistake_is_named_in_a_line(overrides, message):
 def test_paths_are_taken_as_typed(path):
     study = load_study([f"dataset.root={path}", f"output_dir={path}"])
     assert study.dataset.root == study.output_dir == Path(path)
+
+
+def test_names_are_taken_as_typed():
+    study = load_study(["dataset.speakers=[José, Ann Lee,1_0,1.10,007]", "split.test_speakers=[[1],[NA,null]]"])
+    assert study.dataset.speakers == ("José", "Ann Lee", "1_0", "1.10", "007")
+    assert study.split.test_speakers == (("1",), ("NA", "null"))
+
+
+@pytest.mark.parametrize("experiment", [choice for choice in CHOICES if choice.startswith("experiment")])
+def test_any_experiment_takes_another_branch(experiment):
+    assert load_study([experiment, "audio=cnn", "privacy=none"]).audio == load_study([]).audio
 
 
 def test_later_overrides_win_over_an_experiment():

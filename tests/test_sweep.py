@@ -39,11 +39,34 @@ def test_a_failed_job_is_shown_at_once_and_the_others_go_on(sweep, tmp_path, cap
     assert [run.folder.name for run in find_runs([tmp_path / "my sweep"])] == ["1"]
 
 
-@pytest.mark.parametrize("mistake", ["federation.clients=2,3,0", "strategy=fedavg,fedprx", "federation.clents=2,3"])
+@pytest.mark.parametrize(
+    "mistake", ["federation.clients=2,3,0", "strategy=fedavg,fedprx", "federation.clents=2,3", "audio.lr=interval(1,2)"]
+)
 def test_a_bad_value_is_refused_before_any_work(sweep, tmp_path, mistake):
-    with pytest.raises(SystemExit, match=r"cannot be 0|Did you mean"):
+    with pytest.raises(SystemExit, match=r"cannot be 0|Did you mean|needs a search"):
         main(sweep(mistake))
     assert not list(tmp_path.iterdir())
+
+
+def test_one_impossible_combination_fails_alone(sweep):
+    with pytest.raises(SystemExit, match=r"1 of 4 jobs failed\. Job 3: .*validation"):
+        main(sweep("split.validation=0.3,0", "stopping.rule=epochs,accuracy", "arms=[federated]"))
+
+
+def test_a_sweep_replaces_no_other_report(sweep, tmp_path):
+    (tmp_path / "my sweep").mkdir()
+    (tmp_path / "my sweep/report.html").write_text("mine")
+    with pytest.raises(SystemExit, match="results of other work"):
+        main(sweep("voting=mean,max"))
+
+
+def test_a_search_goes_on_after_a_failed_trial(sweep):
+    with pytest.raises(SystemExit, match="2 of 2 jobs failed"):
+        main(
+            sweep(
+                "hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "hydra.sweeper.n_jobs=1", "federation.clients=8,9"
+            )
+        )
 
 
 def test_an_experiment_brings_its_own_sweep_unless_the_value_is_given():

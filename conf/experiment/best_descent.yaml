@@ -2,10 +2,8 @@
 # The features of `best` with heads trained in rounds, so that strategies and personalisation have something to act on.
 defaults:
   - best
+  - override /audio: whisper_descent
+  - override /video: face_descent
 
-audio:
-  solver: descent
-video:
-  solver: descent
 federation:
   rounds: 20

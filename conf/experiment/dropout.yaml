@@ -1,15 +1,10 @@
 # @package _global_
 # What does it cost when clients miss rounds?
 defaults:
-  - best
+  - best_descent
 
-audio:
-  solver: descent
-video:
-  solver: descent
 federation:
   clients: 10
-  rounds: 20
 hydra:
   sweeper:
     params:

@@ -1,15 +1,9 @@
 # @package _global_
 # Does a client do better on its own speakers with a model of its own?
 defaults:
-  - best
+  - best_descent
   - override /split: speaker_dependent
 
-audio:
-  solver: descent
-video:
-  solver: descent
-federation:
-  rounds: 20
 hydra:
   sweeper:
     params:

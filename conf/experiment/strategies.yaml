@@ -1,16 +1,11 @@
 # @package _global_
 # Which strategy copes best with clients that hold different emotions?
 defaults:
-  - best
+  - best_descent
   - override /partition: dirichlet
 
-audio:
-  solver: descent
-video:
-  solver: descent
 federation:
   clients: 7
-  rounds: 20
 hydra:
   sweeper:
     params:

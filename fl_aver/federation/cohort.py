@@ -41,7 +41,8 @@ class FederatedCohort:
         return list(zip(sample, random.random(count) >= federation.dropout, strict=True))
 
     def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
-        return self.link.patiently(lambda: self.summed_statistics(step, weights))
+        totals, records = self.link.patiently(lambda: self.summed_statistics(step, weights))
+        return totals, self._with_left_out(step, records)
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
         if not self.chosen(step):
@@ -50,7 +51,13 @@ class FederatedCohort:
         if trainable := {name: array for name, array in change.items() if name in self.parameters}:
             trainable, memory = self.job.strategy.advance(step.round, trainable, memory)
         change |= trainable
+        records = self._with_left_out(step, records)
         return {name: np.asarray(array + change[name]) for name, array in weights.items()}, memory, records
+
+    def _with_left_out(self, step: Step, records: list[Record]) -> list[Record]:
+        answered = {record.client for record in records}
+        absent = [member.name for member in self.chosen(step) if member.name not in answered]
+        return records + [Record(name, step.round, seconds=0.0, left_out=True) for name in absent]
 
     def validate(self, step: Step, weights: Tensors) -> dict[str, Validation]:
         def read(member: Member, reply: Payload) -> tuple[str, Validation]:
@@ -58,7 +65,9 @@ class FederatedCohort:
             counts = checked_count(windows, 1), checked_count(correct), checked_count(utterances, 1)
             return member.name, Validation(checked_number(loss), *counts)
 
-        members = [member for member in self.chosen(step) if member.validates]
+        # A stopping rule compares rounds, so it needs the same clients' data in each.
+        asked = self.link.members if self.job.training.stopping.needs_validation else self.chosen(step)
+        members = [member for member in asked if member.validates]
         return dict(self.link.ask("evaluate", members, read, _at(step), weights, quorum=0))
 
     def summed_statistics(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:

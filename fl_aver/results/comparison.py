@@ -107,6 +107,12 @@ def choice(runs: Sequence[Run]) -> tuple[int | None, str]:
     scores = [run.validation_score for run in runs]
     if None in scores:
         return None, "Without validation data no run is picked: the highest test score would be an optimistic choice."
+    validated = {
+        frozenset(zip(*(run.validation[key] for key in ("seed", "fold", "utterance", "label")), strict=True))
+        for run in runs
+    }
+    if len(validated) > 1:
+        return None, "These runs were validated on different utterances or labels, so their scores pick no setting."
     best = max(range(len(runs)), key=lambda index: scores[index] or 0)
     chosen = ", ".join(f"{key}={setting(values[best])}" for key, values in varied_settings(runs).items())
     ties = scores.count(scores[best]) - 1

@@ -41,7 +41,7 @@ class Study:
     personalisation: Personalisation = Personalisation()
     conditions: Conditions = Conditions()
     arms: Annotated[tuple[Arm, ...], Field(min_length=1)] = ARMS
-    seeds: Annotated[tuple[int, ...], Field(min_length=1)] = (0,)
+    seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**63)], ...], Field(min_length=1)] = (0,)
     runtime: Annotated[Runtime, pluggable(Runtime)] = Runtime()
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Count = 1
@@ -63,6 +63,13 @@ class Study:
         for name, values in (("arms", self.arms), ("seeds", self.seeds)):
             if len(set(values)) < len(values):
                 raise UserError(f"{name} names a value twice. List each once.")
+        if self.stopping.needs_validation and not self.split.validation:
+            raise UserError("The stopping settings need validation data. Raise split.validation above 0.")
+        if type(self.strategy) is not Strategy and not any(branch.descends for branch in self.branches.values()):
+            raise UserError(
+                "A strategy acts on rounds of gradient descent, and these heads are solved in closed form. "
+                "Use experiment=best_descent, or strategy=fedavg."
+            )
         self.privacy.check(self)
 
     @property

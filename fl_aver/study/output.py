@@ -12,7 +12,14 @@ from fl_aver.errors import UserError
 
 _UNFINISHED = ".unfinished"
 _TABLES = ("predictions", "validation", "counts", "windows", "holdings", "rounds")
-_OUTPUTS = ("config.yaml", "summary.json", "model", "report.html", *(f"{name}.csv" for name in _TABLES))
+_OUTPUTS = (
+    "config.yaml",
+    "summary.json",
+    "model",
+    "report.html",
+    "embeddings.safetensors",
+    *(f"{name}.csv" for name in _TABLES),
+)
 # They say where a study runs, not what it is.
 _INCIDENTAL = ("output_dir", "cache_dir", "cache_limit_gb", "tensorboard")
 
@@ -27,23 +34,30 @@ def claimed_output(folder: Path, config: dict[str, Any]) -> Iterator[None]:
         raise UserError(f"Another study is writing to {folder}. Choose another output_dir.") from error
     try:
         _check_free(folder, config)
-        (folder / _UNFINISHED).touch()
         yield
-        (folder / _UNFINISHED).unlink()
+        (folder / _UNFINISHED).unlink(missing_ok=True)
     finally:
         lock.release()
 
 
+def begin_writing(folder: Path) -> None:
+    """From here until the claim ends, the folder holds no finished run, and what it does hold is ours to replace."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _UNFINISHED).touch()
+    (folder / "summary.json").unlink(missing_ok=True)
+
+
 def _check_free(folder: Path, config: dict[str, Any]) -> None:
-    if (folder / "summary.json").exists() and (folder / "config.yaml").exists():
-        try:
-            earlier = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
-        except (yaml.YAMLError, TypeError, ValueError):
-            earlier = {}
-        if changed := [key for key in config if key not in _INCIDENTAL and earlier.get(key) != config[key]]:
-            raise UserError(
-                f"{folder} holds a finished run of another config (it differs in {', '.join(changed[:4])}). "
-                "Choose another output_dir, or delete that folder."
-            )
-    elif not (folder / _UNFINISHED).exists() and (taken := [name for name in _OUTPUTS if (folder / name).exists()]):
+    try:
+        earlier = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
+    except (OSError, yaml.YAMLError, TypeError, ValueError):
+        earlier = {}
+    changed = [key for key in config if key not in _INCIDENTAL and earlier.get(key) != config[key]]
+    if changed and (folder / "summary.json").exists():
+        raise UserError(
+            f"{folder} holds a finished run of another config (it differs in {', '.join(changed[:4])}). "
+            "Choose another output_dir, or delete that folder."
+        )
+    taken = [name for name in _OUTPUTS if (folder / name).exists()]
+    if changed and taken and not (folder / _UNFINISHED).exists():
         raise UserError(f"{folder} already holds {taken[0]}, which a run would overwrite. Choose another output_dir.")

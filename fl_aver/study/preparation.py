@@ -27,9 +27,13 @@ class Population:
     pooled: Client
 
 
-def prepare_corpus(study: Study, workspace: Workspace) -> Listing:
+def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False) -> Listing:
     """Caches every branch's features, and sets aside the utterances that are broken or that no branch can read."""
-    listing = transcribed(load_corpus(study.dataset, workspace.cache_dir), study)
+    listing = load_corpus(study.dataset, workspace.cache_dir)
+    if check_split:
+        # A split or partition that cannot work is refused before the long part.
+        populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
+    listing = transcribed(listing, study)
     caches = [open_features(b.front_end(), workspace.cache_dir, workspace.device) for b in study.branches.values()]
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:

@@ -6,7 +6,9 @@ from itertools import chain
 from time import perf_counter
 from typing import Any
 
+from fl_aver.code_version import look_again
 from fl_aver.corpus.utterance import names_speakers
+from fl_aver.features.cache import open_features
 from fl_aver.federation.job import Job
 from fl_aver.federation.lanes import meanwhile
 from fl_aver.federation.server_app import Outcome, serve
@@ -27,12 +29,15 @@ from fl_aver.training.client import Workspace
 
 
 def run_study(study: Study) -> Run:
+    # In a notebook, code and weights may have changed since the last study.
+    look_again()
+    open_features.cache_clear()
     folder, config = study.output_dir.expanduser(), plain(study)
     workspace = Workspace(study.cache_dir.expanduser().resolve(), resolve_device(study.device))
     timings: dict[str, float] = {}
     with claimed_output(folder, config), using_cache(workspace.cache_dir, study.cache_limit_gb):
         with _timed(timings, "features"):
-            listing = prepare_corpus(study, workspace)
+            listing = prepare_corpus(study, workspace, check_split=True)
             study = readable_branches(study, listing, workspace)
             population = populate(study, listing, workspace)
         with _timed(timings, "training"):
@@ -43,13 +48,16 @@ def run_study(study: Study) -> Run:
             tables = tabulate(finished)
         # A branch that never federates has one outcome in two arms.
         distinct = {id(outcome): outcome for found in outcomes.values() for outcome in found}.values()
-        facts = {
+        facts: dict[str, Any] = {
             "protocol": protocol(study, population),
             "skipped": [vars(skipped) for skipped in listing.skipped],
             "trainings": {"trained": sum(o.trained for o in distinct), "reused": sum(o.reused for o in distinct)},
             "device": workspace.device,
             "timings": timings | {"total": sum(timings.values())},
         }
+        if left_out := int(tables.rounds["left_out"].sum()):
+            caveat = f"{left_out} update(s) were late or refused, and left out; rounds.csv says whose."
+            facts["protocol"]["caveats"].append(caveat)
         if study.membership:
             facts["membership"] = membership(finished)
         if privacy := study.privacy.statement(chain(*plan_jobs(study, population.classes, population.folds).values())):

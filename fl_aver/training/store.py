@@ -23,6 +23,7 @@ class Record:
     validation_loss: float | None = None
     validation_score: float | None = None
     bytes_sent: int = 0
+    left_out: bool = False
 
 
 class TrainingStore:

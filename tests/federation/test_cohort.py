@@ -71,6 +71,7 @@ def test_a_bad_update_is_left_out_and_too_many_end_the_round(tiny_study, reason,
     capsys.readouterr()
     training = rig.train(TamperingGrid(rig.clients, spoiling(("3",), SPOILERS[reason])))
     assert "Left out client 3" in capsys.readouterr().err
+    assert [record.client for record in rig.clients[0].store(training).history() if record.left_out] == ["3"]
     assert_average_of(rig.clients[:2], rig, training)
 
 
@@ -106,6 +107,12 @@ def test_a_seeded_share_of_the_clients_trains_in_each_round(tiny_study, fraction
     samples = [frozenset(record.client for record in history if record.round == number) for number in range(1, 5)]
     assert {len(sample) for sample in samples} == {count}
     assert len(set(samples)) > 1
+
+
+def test_a_stopping_rule_hears_from_every_client_in_every_round(tiny_study):
+    rig, asked = Rig(tiny_study("federation.fraction=0.4", "stopping.rule=validation_loss")), []
+    rig.train(TamperingGrid(rig.clients, lambda name, request, _: asked.append((request.metadata.message_type, name))))
+    assert [name for action, name in asked if action == "evaluate"] == ["1", "2", "3"] * 2
 
 
 def test_clients_that_drop_out_miss_rounds(tiny_study):

@@ -127,8 +127,13 @@ def test_neither_another_run_nor_a_users_files_are_overwritten(tiny_study, tmp_p
     before = (run_study(tiny_study(same)).folder / "predictions.csv").read_bytes()
     with pytest.raises(UserError, match=r"another config \(it differs in voting\)"):
         run_study(tiny_study(same, "voting=max"))
+    (tmp_path / "out/model/notes.txt").touch()
+    (tmp_path / "out/summary.json").unlink()
     assert (run_study(tiny_study(same)).folder / "predictions.csv").read_bytes() == before
+    assert (tmp_path / "out/model/notes.txt").exists()
 
-    (tmp_path / "mine/model").mkdir(parents=True)
+    with pytest.raises(UserError, match="speakers"):
+        run_study(tiny_study(f"output_dir={tmp_path}/mine", "federation.clients=50"))
+    (tmp_path / "mine/model").mkdir()
     with pytest.raises(UserError, match="already holds model"):
         run_study(tiny_study(f"output_dir={tmp_path}/mine"))
