@@ -1,0 +1,5 @@
+defaults:
+  - whisper
+  - _self_
+
+solver: descent

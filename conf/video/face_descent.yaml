@@ -1,0 +1,5 @@
+defaults:
+  - face
+  - _self_
+
+solver: descent
