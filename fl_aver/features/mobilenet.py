@@ -34,9 +34,11 @@ class MobileNetMaps(FrontEnd):
             yield np.stack(batch)
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
-        from fl_aver.features.encoders.mobilenet import FrozenTrunk, split_mobilenet
+        from fl_aver.features.encoders.mobilenet import FrozenTrunk, fold_normalisation, split_mobilenet
 
-        return FrozenTrunk(split_mobilenet(self.weights if pretrained else None, self.trainable_blocks)[0])
+        layers = split_mobilenet(self.weights if pretrained else None, self.trainable_blocks)[0].eval()
+        fold_normalisation(layers)
+        return FrozenTrunk(layers)
 
     def weights_digest(self) -> str:
         return pretrained_digest(self.weights)

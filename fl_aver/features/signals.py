@@ -24,8 +24,9 @@ CLOCK_TOLERANCE = 1e-3
 
 def mono(channels: np.ndarray) -> np.ndarray:
     """Averages the rows that carry sound, after turning over any that would cancel the first of them."""
-    if not np.isfinite(channels).all():
-        raise BrokenMedia("its sound holds samples that are not finite numbers; export it again")
+    # Some programs write floats on the scale of 32-bit integers. Anything far beyond that overflows when it is squared.
+    if not (np.abs(channels) < 1e10).all():
+        raise BrokenMedia("its sound holds samples that are not finite numbers or are far too large; export it again")
     if len(channels) == 1 or not channels.size:
         return channels[0]
     centred = channels - channels.mean(axis=1, keepdims=True)

@@ -1,6 +1,8 @@
 """The one ClientApp. Every runtime runs this, and it sends nothing but what is written here."""
 
+import json
 from collections.abc import Callable
+from functools import lru_cache
 from time import perf_counter
 
 from flwr.app import Context, Message
@@ -13,6 +15,12 @@ from fl_aver.federation.request import Request
 from fl_aver.federation.updates import change_between, compress
 from fl_aver.federation.wire import Payload, pack, unpack
 from fl_aver.training.client import Client
+
+
+@lru_cache(maxsize=16)
+def _job(text: str) -> Job:
+    """Every message repeats its job, and checking that takes longer than a small client's training."""
+    return Job(**json.loads(text))
 
 
 def introduce(request: Request) -> Payload:
@@ -69,7 +77,7 @@ def client_app(open_client: Callable[[Context], Client], safeguards: Safeguards 
 
     def request_of(message: Message, context: Context, shares: bool) -> Request:
         fields, weights = unpack(message)
-        job = Job(**fields["job"])
+        job = _job(json.dumps(fields["job"]))
         if shares and not (job.joint and job.training.branch.federates and job.training.joint_key):
             raise PermissionError(f"Nothing of this {job.training.name} branch may leave the client.")
         if safeguards:

@@ -1,13 +1,9 @@
 """Turns a window's face crops into one vector. Maps have the shape [N, frames, 2 views, channels, rows, columns]."""
 
-from itertools import pairwise
-
 import torch
-from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_eval
 
-from fl_aver.features.encoders.mobilenet import FrozenTrunk, split_mobilenet
+from fl_aver.features.encoders.mobilenet import FrozenTrunk, fold_normalisation, split_mobilenet
 
 # Later blocks know objects better and expressions no better.
 _UNUSED_BLOCKS = 3
@@ -17,7 +13,7 @@ _CACHED_FRAMES = 8
 def split_face_encoder(weights: str | None, trainable_blocks: int) -> tuple[nn.Module, nn.Module | None]:
     """The frozen part and, if there are trainable blocks, the part that follows it."""
     layers = split_mobilenet(weights, _UNUSED_BLOCKS)[0].eval()
-    _fold_normalisation(layers)
+    fold_normalisation(layers)
     frozen = len(layers) - trainable_blocks
     views = BothViews(FrozenTrunk(nn.Sequential(*layers[:frozen])))
     if not trainable_blocks:
@@ -59,13 +55,3 @@ class OverTime(nn.Module):
         changes = faces - mean.unsqueeze(1)
         deviation = (changes.square().mean(dim=1) + 1e-6).sqrt()
         return torch.stack([mean, deviation, changes[:, 0], changes[:, -1]], dim=-1).flatten(1)
-
-
-def _fold_normalisation(module: nn.Module) -> None:
-    """Merges each batch normalisation into its convolution: quicker, and no statistic drifts between clients."""
-    for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
-        if isinstance(conv, nn.Conv2d) and isinstance(norm, BatchNormAct2d):
-            setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
-            setattr(module, norm_name, norm.act)
-    for child in module.children():
-        _fold_normalisation(child)

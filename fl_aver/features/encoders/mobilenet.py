@@ -1,11 +1,15 @@
 """An ImageNet MobileNetV2, split into a frozen and a trainable part."""
 
+from itertools import pairwise
+
 import timm
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from fl_aver.errors import UserError
 from fl_aver.features.pretrained import pretrained_file
@@ -25,6 +29,16 @@ def split_mobilenet(weights: str | None, trainable_blocks: int) -> tuple[nn.Sequ
     return nn.Sequential(*layers[:frozen]), nn.Sequential(*layers[frozen:])
 
 
+def fold_normalisation(module: nn.Module) -> None:
+    """Merges each batch normalisation into its convolution: quicker, and no statistic drifts between clients."""
+    for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, BatchNormAct2d):
+            setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
+            setattr(module, norm_name, norm.act)
+    for child in module.children():
+        fold_normalisation(child)
+
+
 class FrozenTrunk(nn.Module):
     """Maps uint8 pictures [N, height, width, 3] to feature maps."""
 
@@ -38,4 +52,6 @@ class FrozenTrunk(nn.Module):
         self.register_buffer("deviation", 255 * torch.tensor(IMAGENET_DEFAULT_STD))
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return self.layers(((pictures.float() - self.mean) / self.deviation).permute(0, 3, 1, 2))
+        # Channels go first before the scaling, since ONNX Runtime broadcasts slowly over a last axis of 3.
+        centred = pictures.permute(0, 3, 1, 2).float() - self.mean[:, None, None]
+        return self.layers(centred / self.deviation[:, None, None])
