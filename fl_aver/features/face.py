@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fl_aver.corpus.utterance import Modality
-from fl_aver.features.front_end import FrontEnd, Recording
-from fl_aver.features.mobilenet import SECONDS_PER_FRAME
-from fl_aver.features.pretrained import pretrained_digest
+from fl_aver.features.front_end import Recording
+from fl_aver.features.mobilenet import SECONDS_PER_FRAME, MobileNetMaps
 from fl_aver.settings import settings
 
 if TYPE_CHECKING:
@@ -22,13 +20,7 @@ FEATURES = 64 * 8 * 6 * 4
 
 
 @settings
-class FaceSummary(FrontEnd):
-    modality: ClassVar[Modality] = "video"
-    dtype: ClassVar[str] = "float16"
-
-    weights: str
-    trainable_blocks: int
-
+class FaceSummary(MobileNetMaps):
     def cut(self, recording: Recording) -> Iterator[np.ndarray]:
         """One batch of shape [1, frames, 128, 128, 3] per window. Frames without a face are left out."""
         from fl_aver.features.face_finder import face_crops
@@ -41,6 +33,3 @@ class FaceSummary(FrontEnd):
         from fl_aver.features.encoders.face import split_face_encoder
 
         return split_face_encoder(self.weights if pretrained else None, self.trainable_blocks)[0]
-
-    def weights_digest(self) -> str:
-        return pretrained_digest(self.weights)
