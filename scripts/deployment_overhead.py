@@ -35,7 +35,7 @@ def fl_aver_rounds(folder: Path, rounds: int) -> list[float]:
 
     def timed(grid: LoopbackGrid, messages: Iterable[Any]) -> list[str]:
         messages = list(messages)
-        if messages[0].metadata.message_type in ("train", "train.finish"):
+        if any(message.metadata.message_type in ("train", "train.finish") for message in messages):
             starts.append(time.monotonic())
         return push(grid, messages)
 

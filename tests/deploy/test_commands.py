@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from fl_aver.cli import app
 from fl_aver.errors import UserError
 from fl_aver.federation.deployment.status import read_status
+from fl_aver.federation.wire import fields_of
 from fl_aver.results.folder import find_runs, read_run
 from tests.processes import start_command, wait_until
 
@@ -71,9 +72,11 @@ def test_a_study_survives_a_killed_site_and_a_killed_coordinator(labs, new_labs)
         # Holds the study in a round until the kill that belongs to that round has been made.
         while (status := read_status(labs.federation.folder)) and status.round in holds:
             time.sleep(0.05)
+        if message.metadata.message_type == "train":
+            asked.append(fields_of(message)["step"]["round"])
         return answer(message)
 
-    holds = {3, 6}
+    holds, asked = {3, 6}, []
     (folder / "rules.yaml").write_text("allow: [tests.tiny.TinyAudio]")
     labs.invitations["a"] = labs.federation.invite("a", folder / "a.json")
     labs.join("b", meddle=gate)
@@ -97,8 +100,7 @@ def test_a_study_survives_a_killed_site_and_a_killed_coordinator(labs, new_labs)
     assert (
         read_run(folder / "run").rounds.groupby("client")["round"].agg(list).tolist() == [[*range(1, ROUNDS + 1)]] * 2
     )
-    sent = [json.loads(line)["answers"] for line in (folder / "b" / "sent.jsonl").read_text().splitlines()]
-    assert sent.count("train") <= ROUNDS + 1
+    assert asked == sorted(asked), "a finished round was asked for again"
     assert (folder / "site").stat().st_mode & 0o777 == 0o700
     disturbed = find_runs((folder / "site" / "runs").iterdir())[0].predictions
 
