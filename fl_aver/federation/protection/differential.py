@@ -11,7 +11,7 @@ from fl_aver.branches.linear import LinearBranch
 from fl_aver.errors import UserError
 from fl_aver.federation.privacy import Privacy, Setup
 from fl_aver.federation.protection.accounting import affordable_cost, epsilon_of, require_accountant
-from fl_aver.federation.protection.secure import FEWEST_CLIENTS, check_masking, check_summing
+from fl_aver.federation.protection.secure import FEWEST_CLIENTS, HONEST_SERVER, check_masking, check_summing
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.settings import Count, Positive, Whole, settings
 from fl_aver.training.plan import Personalisation
@@ -128,7 +128,7 @@ class DifferentialPrivacy(Privacy):
             "epsilon": self.epsilon,
             "delta": self.delta,
             "unit": self.unit,
-            "trust": "the server follows the protocol, and clients share out the noise"
+            "trust": f"clients share out the noise, and {HONEST_SERVER}"
             if self.shares_noise
             else "nobody, as each client adds all the noise",
             "covers": f"the federated {' and '.join(covered)} weights of one seed and fold",
