@@ -38,7 +38,9 @@ def federate(job: Job, cpus: float) -> nn.Module:
         result = strategy.start(grid, ArrayRecord(network.state_dict()), num_rounds=job.rounds)
         network.load_state_dict(result.arrays.to_torch_state_dict())
 
-    resources = {"client_resources": {"num_cpus": cpus, "num_gpus": 0}, "init_args": {"include_dashboard": False}}
+    # Without "local", Ray joins the last cluster that was started on this machine, even one that has gone.
+    ray = {"address": "local", "include_dashboard": False}
+    resources = {"client_resources": {"num_cpus": cpus, "num_gpus": 0}, "init_args": ray}
     run_simulation(server_app, client_app, job.clients, backend_config=resources)
     return network
 
