@@ -2,6 +2,7 @@
 # One client of seven flips its labels and scales its updates. Which strategies keep the score of the clean run?
 defaults:
   - best_descent
+  - override /dataset: demo_large
 
 federation:
   clients: 7
