@@ -11,4 +11,4 @@ split:
   validation: 0
 federation:
   clients: 3
-  rounds: 25
+  rounds: 60

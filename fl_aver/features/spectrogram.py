@@ -14,8 +14,9 @@ RATE = 22_050
 SEGMENT, SEGMENT_HOP, SHORTEST_TAIL = RATE, RATE // 2, RATE * 7 // 10
 WINDOW, HOP = 256, 128
 BINS, FRAMES = 128, 170
-# Relative to a full-scale sine. One fixed range keeps loudness, which carries emotion.
-BLACK_DB, WHITE_DB = -110.0, -10.0
+# White is a segment's loudest point, but at least this far below a full-scale sine, so that silence stays dark.
+FAINTEST_WHITE_DB = -90.0
+RANGE_DB = 80.0
 
 
 def segments(samples: np.ndarray) -> np.ndarray:
@@ -33,7 +34,9 @@ def pictures(segments: np.ndarray) -> np.ndarray:
     hann = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
     frames = sliding_window_view(segments, WINDOW, axis=1)[:, ::HOP][:, :FRAMES]
     magnitudes = np.abs(np.fft.rfft(frames * hann)[..., :BINS]) * (2 / hann.sum())
-    levels = (20 * np.log10(magnitudes + 1e-10) - BLACK_DB) / (WHITE_DB - BLACK_DB)
+    decibels = 20 * np.log10(magnitudes + 1e-10)
+    white = np.maximum(decibels.max(axis=(1, 2), keepdims=True), FAINTEST_WHITE_DB)
+    levels = 1 + (decibels - white) / RANGE_DB
     return np.rint(255 * levels.clip(0, 1)).astype(np.uint8).transpose(0, 2, 1)
 
 

@@ -30,7 +30,7 @@ class AudioCnnNetwork(Network):
             (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
 
     def embed(self, windows: Tensor) -> Tensor:
-        pictures = (windows.to(self.conv1.weight.dtype) - 128) / 64
+        pictures = (windows.to(self.conv1.weight.dtype) - 96) / 64
         # An exported graph keeps to standard operations, and only those give the pictures a gradient.
         plain = torch.compiler.is_compiling() or torch.jit.is_tracing() or pictures.requires_grad
         conv = direct_conv

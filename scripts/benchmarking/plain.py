@@ -16,7 +16,7 @@ OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
 
 class Scale(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
-        return (windows.unsqueeze(1) - 128) / 64
+        return (windows.unsqueeze(1) - 96) / 64
 
 
 def audio_cnn(classes: int) -> nn.Sequential:

@@ -30,6 +30,8 @@ def test_segments_start_every_half_second_and_lose_under_a_fifth_of_one(length):
 def test_a_picture_is_the_stft_in_decibels():
     noise = np.random.default_rng(0).normal(0, 0.02, (2, RATE)).astype(np.float32)
     stft = torch.stft(torch.tensor(noise), 256, 128, window=torch.hann_window(256), center=False, return_complex=True)
-    expected = (255 * (20 * torch.log10(stft.abs()[:, :128, :170] / 64) + 110) / 100).clip(0, 255)
+    magnitudes = stft.abs()[:, :128, :170]
+    expected = (255 * (1 + 20 * torch.log10(magnitudes / magnitudes.amax((1, 2), keepdim=True)) / 80)).clip(0, 255)
     assert pictures(noise).dtype == np.uint8
     np.testing.assert_allclose(pictures(noise), expected.numpy(), atol=0.51)
+    assert not pictures(0 * noise).any()

@@ -14,7 +14,7 @@ def plain_scores(weights, windows):
     def conv(name, maps, padding):
         return torch.conv2d(functional.pad(maps, padding), weights[f"{name}.weight"], weights[f"{name}.bias"], 2).relu()
 
-    maps = (windows[:, None].double() - 128) / 64
+    maps = (windows[:, None].double() - 96) / 64
     maps = functional.max_pool2d(functional.pad(conv("conv1", maps, (2, 3, 2, 3)), (0, 1), value=-torch.inf), 2)
     maps = functional.avg_pool2d(conv("conv2", maps, (3, 3, 2, 3)), 2)
     maps = functional.avg_pool2d(conv("conv3", maps, (1, 1, 0, 1)), 2)
