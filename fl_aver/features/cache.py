@@ -18,12 +18,10 @@ from fl_aver.tensors import save_tensors
 
 
 class FeatureCache:
-    def __init__(self, front_end: FrontEnd, cache_dir: Path, device: str) -> None:
+    def __init__(self, front_end: FrontEnd, cache_dir: Path) -> None:
         self.front_end = front_end
-        self.device = device
-        weights = front_end.weights_digest()
         code = code_version(type(front_end), __name__)
-        self.key = digest(front_end.describe(), weights, device if weights else None, code)
+        self.key = digest(front_end.describe(), front_end.weights_digest(), code)
         self.folder = cache_dir / "features" / self.key
         self.encoder_file = self.folder / "encoder.safetensors"
         self._entries: dict[str, Entry] = {}
@@ -79,7 +77,7 @@ class FeatureCache:
         if (encoder := self.front_end.encoder()) is not None:
             # A saved model takes its copy from here, and so needs no download.
             save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
-            encode = encode_with(encoder, self.device)
+            encode = encode_with(encoder)
         outcomes = extract(self.front_end, encode, utterances)
         for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):
             if isinstance(outcome, BrokenMedia):

@@ -15,12 +15,13 @@ from fl_aver.features.shards import Extracted
 from fl_aver.processor import cores, torch_threads
 
 
-def encode_with(encoder: torch.nn.Module, device: str) -> Encode:
-    encoder.to(device).eval()
+def encode_with(encoder: torch.nn.Module) -> Encode:
+    """On the CPU beside the decoder, also where there is a GPU: one take's batch is too small to gain from it."""
+    encoder.eval()
 
     def encode(batch: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            return encoder(torch.tensor(batch, device=device)).cpu().numpy()
+            return encoder(torch.tensor(batch)).numpy()
 
     return encode
 

@@ -34,7 +34,7 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
         # A split or partition that cannot work is refused before the long part.
         populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
     listing = transcribed(listing, study)
-    caches = [open_features(b.front_end(), workspace.cache_dir, workspace.device) for b in study.branches.values()]
+    caches = [open_features(b.front_end(), workspace.cache_dir) for b in study.branches.values()]
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:
         broken = cache.fill(usable)
@@ -56,7 +56,7 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
 def readable_branches(study: Study, listing: Listing, workspace: Workspace) -> Study:
     """The study without the branches whose modality the corpus lacks altogether, as a sound-only corpus lacks video."""
     for modality, branch in study.branches.items():
-        cache = open_features(branch.front_end(), workspace.cache_dir, workspace.device)
+        cache = open_features(branch.front_end(), workspace.cache_dir)
         if not any(len(cache.windows(utterance)) for utterance in listing.utterances):
             console.print(f"This corpus has no usable {modality}, so the study goes on without that branch.")
             study = replace(study, **{modality: None})  # type: ignore[arg-type]

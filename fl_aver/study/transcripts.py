@@ -20,7 +20,7 @@ def transcribed(listing: Listing, study: Study) -> Listing:
         return listing
     if not can_recognise():
         raise UserError(f"{len(unread)} recordings have no text. {NOT_INSTALLED}, or set text.recogniser=null.")
-    cache = open_features(transcripts, study.cache_dir.expanduser().resolve(), "cpu")
+    cache = open_features(transcripts, study.cache_dir.expanduser().resolve())
     broken = cache.fill(unread)
     texts = {u.id: Transcripts.read(cache.windows(u)) for u in unread if u.id not in broken}
 

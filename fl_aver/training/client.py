@@ -44,7 +44,7 @@ class Client:
         return self.holdings.get((training.seed, training.fold), Holding((), (), ()))
 
     def features(self, training: Training) -> FeatureCache:
-        return open_features(training.branch.front_end(), self.workspace.cache_dir, self.workspace.device)
+        return open_features(training.branch.front_end(), self.workspace.cache_dir)
 
     def learner(self, training: Training) -> Learner:
         return learner_for(training, self.workspace.device)

@@ -54,14 +54,14 @@ class Learner:
 
     def scores(self, weights: Tensors, examples: Examples) -> np.ndarray:
         """One row of logits per window."""
-        with self._passing(weights):
+        with self.passing(weights):
             scores = [self.network(windows) for windows, _ in self._in_order(examples)]
             return torch.cat(scores).cpu().numpy() if scores else np.empty((0, self.classes), np.float32)
 
     def embeddings(self, weights: Tensors, examples: Examples) -> np.ndarray:
         """The last hidden layer, averaged over each utterance's windows. An utterance with none gets zeros."""
         means = np.zeros((len(examples.counts), 0), np.float32)
-        with self._passing(weights):
+        with self.passing(weights):
             for start, (windows, _) in zip(range(0, len(examples), _PASS_BATCH), self._in_order(examples), strict=True):
                 hidden = self.network.embed(windows).cpu().numpy()
                 if start == 0:
@@ -72,7 +72,7 @@ class Learner:
 
     def measure(self, weights: Tensors, stage: str, examples: Examples) -> Tensors:
         totals: dict[str, Tensor] = {}
-        with self._passing(weights):
+        with self.passing(weights):
             # Large batches, since a stage's sums can be much larger than its input.
             for windows, labels in self._batches(examples, np.arange(len(examples)), 16 * _PASS_BATCH):
                 for name, value in self.network.measure(stage, windows, labels).items():
@@ -80,7 +80,7 @@ class Learner:
             return _arrays(totals)
 
     def absorb(self, weights: Tensors, stage: str, totals: Tensors) -> Tensors:
-        with self._passing(weights):
+        with self.passing(weights):
             self.network.absorb(stage, {name: torch.tensor(v, device=self.device) for name, v in totals.items()})
             # A recording knows its tensors by address, and a stage may have replaced some.
             self._graphed = None
@@ -104,7 +104,7 @@ class Learner:
             yield
 
     @contextmanager
-    def _passing(self, weights: Tensors) -> Iterator[None]:
+    def passing(self, weights: Tensors) -> Iterator[None]:
         with self._working(), torch.no_grad(), ExitStack() as stack:
             self._load(weights)
             if not self.network.static:

@@ -40,7 +40,7 @@ def fl_aver(overrides: Sequence[str], cache: Path, cold: bool = False) -> Measur
 def export(overrides: Sequence[str], cache: Path, folder: Path) -> Job:
     """Fills fl-aver's feature cache, and gives the peers the same clients, files, segments and settings."""
     study = load_study([*overrides, f"cache_dir={cache}"])
-    heard, workspace = replace(study, video=None), Workspace(cache, study.device)
+    heard, workspace = replace(study, video=None), Workspace(cache)
     population = populate(heard, prepare_corpus(heard, workspace), workspace)
     branches = {
         name: {
@@ -55,7 +55,7 @@ def export(overrides: Sequence[str], cache: Path, folder: Path) -> Job:
     folder.mkdir(parents=True)
     job = Job(str(folder), len(classes), terms.clients, terms.fraction, terms.rounds, branches, study.device)
     job.write()
-    features, files = open_features(study.branches["audio"].front_end(), cache, study.device), {}
+    features, files = open_features(study.branches["audio"].front_end(), cache), {}
     for subset in ("train", "test"):
         takes = [
             (number, classes.index(utterance.emotion), utterance)

@@ -74,7 +74,7 @@ class Validation:
 
     @torch.no_grad()
     def _probabilities(self, variant: Variant) -> np.ndarray:
-        features = open_features(variant.front_end(), self.study.cache_dir, "cpu")
+        features = open_features(variant.front_end(), self.study.cache_dir)
         features.fill(self.utterances)
         windows = [features.windows(utterance) for utterance in self.utterances]
         counts = np.array([len(rows) for rows in windows])

@@ -21,7 +21,7 @@ def utterances(tmp_path):
 
 
 def filled(tmp_path, utterances):
-    cache = FeatureCache(Spectrograms(), tmp_path, "cpu")
+    cache = FeatureCache(Spectrograms(), tmp_path)
     assert cache.fill(utterances) == {}
     return cache
 

@@ -25,7 +25,7 @@ def test_frames_without_a_face_are_left_out(encoder, frames, windows):
     recording = BufferedRecording(pictures=list(enumerate([np.zeros_like(face), *[face] * frames])))
     batches = list(front_end.cut(recording))
     assert sum(batch.shape[1] for batch in batches) == frames
-    features = front_end.windows(batches, encode_with(encoder, "cpu"))
+    features = front_end.windows(batches, encode_with(encoder))
     assert features.shape == (windows, FEATURES)
     assert np.isfinite(features).all()
 

@@ -36,7 +36,7 @@ def test_matches_the_reference_implementation(tmp_path):
 @pytest.mark.parametrize(("seconds", "windows"), [(0.02, 1), (8, 1), (8.1, 2)])
 def test_speech_of_any_length_gives_windows_of_one_shape(seconds, windows):
     front_end = Whisper(size="tiny", weights="./absent", layers=1, pooled_layers=1).front_end()
-    encode = encode_with(front_end.encoder(pretrained=False), "cpu")
+    encode = encode_with(front_end.encoder(pretrained=False))
     features = front_end.windows(front_end.cut(BufferedRecording(tone(seconds))), encode)
     assert features.shape == (windows, front_end.features)
     assert np.isfinite(features).all()

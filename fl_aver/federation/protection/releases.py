@@ -43,7 +43,7 @@ def bounded_sum(request: Request, privacy: DifferentialPrivacy) -> Tensors:
     learner = client.learner(training)
     units = Units.of(client.examples(training, "train"), privacy.unit, learner.device)
     network, weights = learner.network, {k: v for k, v in request.weights.items() if k in learner.initial}
-    with learner._passing(weights):
+    with learner.passing(weights):
         if request.fields["kind"] == GRADIENT:
             return clipped_gradients(network, units, privacy.clip * (standardised_features(network) or 1) ** 0.5)
         features = len(learner.initial["standardiser.mean"])
