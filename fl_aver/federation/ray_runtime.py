@@ -1,6 +1,7 @@
 """`runtime=ray`: starts a local Ray, or joins a cluster, with all that calls home switched off."""
 
 import importlib.util
+import logging
 import os
 import site
 import socket
@@ -53,7 +54,10 @@ class RayRuntime(Runtime):
             try:
                 with patch.dict(os.environ, {} if self.address else _head_environment(Path(home))):
                     ray.init(
-                        self.address or "local", include_dashboard=False, logging_level="ERROR", log_to_driver=False
+                        self.address or "local",
+                        include_dashboard=False,
+                        logging_level=logging.ERROR,
+                        log_to_driver=False,
                     )
                 yield RayGrid(clients, self.cpus_per_client, gpus)
             except (ray.exceptions.RayError, ConnectionError) as error:
