@@ -67,11 +67,13 @@ class RayRuntime(Runtime):
                 ray.shutdown()
 
 
-def _reached(address: str) -> str | None:
+def _reached(address: str) -> str:
     """The address that answered. Ray itself would try a dead one for many minutes."""
-    if address == "auto":
-        return None
     try:
+        if address == "auto":
+            from ray._private.services import get_ray_address_from_environment
+
+            address = get_ray_address_from_environment(address, None)
         parts = urlsplit(f"//{address}")
         with socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_SECONDS) as connection:
             return connection.getpeername()[0]
