@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ from fl_aver.branches.joined import Joined
 from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
 from fl_aver.inference.packages import needing
-from fl_aver.inference.presence import Check, require
+from fl_aver.inference.presence import Check, finds_faces, require
 from fl_aver.training.decision import softmax, vote
 
 Probabilities = dict[str, float]
@@ -103,6 +103,11 @@ class Predictor:
                 needs = saved.needs if checked else ()
                 self._scorers[name] = _Scorer(bundle.front_end(saved, folder), needs, engine.encoder(saved), network)
         self.modalities = tuple(self._scorers)
+
+    @cached_property
+    def needs_face(self) -> bool:
+        """Whether a picture without a face gives no signal, by a check or because the front end crops faces."""
+        return any("face" in scorer.needs or finds_faces(scorer.front_end) for scorer in self._scorers.values())
 
     def predict(self, recording: Recording, absent: Mapping[str, str] | None = None) -> Prediction:
         """Raises `BrokenMedia` if it cannot be decoded. `absent` gives the reason for each modality to leave out."""

@@ -96,7 +96,7 @@ def require(checks: Iterable[Check], recording: Recording) -> None:
 
 def needs_of(front_end: FrontEnd, takes: Sequence[Recording], synthetic: bool = False) -> tuple[Check, ...]:
     """The strictest check that all these training takes pass: a model of drawings must not ask for a real face."""
-    if front_end.modality == "video" and _finds_faces(front_end):
+    if finds_faces(front_end):
         return ()
     for check in _CANDIDATES[front_end.modality]:
         if synthetic and check == "face":
@@ -110,8 +110,10 @@ def needs_of(front_end: FrontEnd, takes: Sequence[Recording], synthetic: bool = 
     return ()
 
 
-def _finds_faces(front_end: FrontEnd) -> bool:
+def finds_faces(front_end: FrontEnd) -> bool:
     """Whether it refuses a picture without a face by itself."""
+    if front_end.modality != "video":
+        return False
     shades = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (192, 256, 3))
     try:
         list(front_end.cut(BufferedRecording(pictures=[(step * _SECONDS_PER_LOOK, shades) for step in range(4)])))

@@ -10,6 +10,7 @@ from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording
 from fl_aver.features.recognition import NOT_INSTALLED, TextFrontEnd, can_recognise
 from fl_aver.inference.predictor import Predictor
+from fl_aver.inference.presence import require
 from fl_aver.live.capture import Capture
 from fl_aver.processor import torch_threads
 
@@ -38,7 +39,7 @@ def read(predictor: Predictor, moment: Moment) -> dict[str, Any]:
         if face := find_face(picture):
             box = _shares(face, picture)
         pictures = [(newest.time, picture)]
-        if _needs_face(predictor):
+        if predictor.needs_face:
             # A search that finds nothing is the slowest step of all, so it is never repeated.
             earlier = [still for still in earlier if still.has_face]
             pictures = pictures if face else []
@@ -57,16 +58,15 @@ def hear(predictor: Predictor, capture: Capture) -> Words:
         return Words(why_none="this model recognises no speech")
     if not can_recognise():
         return Words(why_none=NOT_INSTALLED)
+    recording = BufferedRecording(capture.samples(), capture.rate)
     try:
+        # A reading takes the words as given, so this is the only place to refuse those that noise would make up.
+        require(["words"], recording)
         # More threads would take the cores that the readings need.
         with torch_threads(1):
-            return Words(text=front_end.transcripts.transcribe(BufferedRecording(capture.samples(), capture.rate)))
+            return Words(text=front_end.transcripts.transcribe(recording))
     except NoSignal as absence:
         return Words(why_none=str(absence))
-
-
-def _needs_face(predictor: Predictor) -> bool:
-    return any("face" in predictor.bundle.branches[name].needs for name in predictor.modalities)
 
 
 def _shares(face: Face, picture: np.ndarray) -> list[float]:

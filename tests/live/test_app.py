@@ -51,6 +51,24 @@ def test_one_missed_face_is_bridged_but_a_person_who_left_is_not_read(server):
     assert reading(server, (), pictures)["modalities"] == []
 
 
+def test_a_model_that_crops_faces_itself_also_stops_when_the_person_has_left(tmp_path):
+    pytest.importorskip("onnxruntime")
+    from tests.inference.untrained import export_untrained
+
+    predictor = load_model(export_untrained(tmp_path, "experiment=best", "audio=none"))
+    pictures = [still(FACE, 0, has_face=True), still(WALL, 0.32), still(WALL, 0.64)]
+    assert read(predictor, Moment(**capture((), pictures[:2])))["modalities"] == ["video"]
+    assert read(predictor, Moment(**capture((), pictures)))["no_signal"] == {"video": "no face was found"}
+
+
+def test_loud_hiss_never_reaches_speech_recognition(model, tmp_path):
+    pytest.importorskip("transformers")
+    manifest = shutil.copytree(model / "model", tmp_path / "model") / "model.json"
+    manifest.write_text(manifest.read_text().replace('"recogniser": null', '"recogniser": "./absent"'))
+    hiss = capture(np.random.default_rng(0).normal(0, 0.1, 2 * RATE))
+    assert hear(load_model(manifest), Capture(**hiss)) == Words(why_none="only a steady noise")
+
+
 def test_a_model_without_a_recogniser_says_so(server):
     words = server.post("/api/words", json=capture(voice())).json()
     assert reading(server, voice(), words=words)["no_signal"]["text"] == "this model recognises no speech"
