@@ -45,14 +45,17 @@ def _check_free(out: Path) -> None:
     earlier = set(taken) <= {*PRECISIONS, CARD} and any(folders) and all(map(_is_exported, folders))
     if out.is_file() or (taken and not earlier):
         raise UserError(f"'{out}' already holds something that is not an export. Give a new folder.")
+    if len({card.read_bytes() for folder in (out, *folders) if (card := folder / CARD).exists()}) > 1:
+        raise UserError(f"A {CARD} in '{out}' has been edited, and exporting would overwrite it. Give a new folder.")
 
 
 def _is_exported(folder: Path) -> bool:
     if not (folder / MANIFEST).is_file():
         return False
     bundle = read_bundle(folder)
-    own = {MANIFEST, CARD, *bundle.checksums}
-    return bundle.engine == "onnx" and all(path.name in own or path.name.startswith(".") for path in folder.iterdir())
+    # Other hidden files, such as .git, are the user's.
+    own = {MANIFEST, CARD, *bundle.checksums, ".DS_Store", "Thumbs.db", "desktop.ini"}
+    return bundle.engine == "onnx" and all(path.name.removeprefix("._") in own for path in folder.iterdir())
 
 
 def _export_branch(name: str, saved: SavedBranch, engine: TorchEngine, files: dict[str, bytes]) -> SavedBranch:

@@ -98,6 +98,8 @@ def test_one_client_can_be_exported_alone_and_labels_stay_text(model_copy, clip,
 
 def test_only_an_earlier_export_is_ever_replaced(run, exported, tmp_path):
     again = shutil.copytree(exported, tmp_path / "again")
+    for clutter in (".DS_Store", "._model.json", "Thumbs.db"):
+        (again / "int8" / clutter).touch()
     export_model(run.folder, again, client="2")
     assert load_model(again).bundle.clients == ("2",)
     (again / "int8/notes.txt").write_text("mine")
@@ -107,3 +109,13 @@ def test_only_an_earlier_export_is_ever_replaced(run, exported, tmp_path):
             export_model(run.folder, taken)
     with pytest.raises(UserError, match="an export already"):
         export_model(exported, tmp_path / "twice")
+
+
+@pytest.mark.parametrize("name", ["int8/.git/HEAD", "float/.notes", "MODEL_CARD.md", "int8/MODEL_CARD.md"])
+def test_what_a_user_added_to_an_export_is_never_lost(run, exported, name, tmp_path):
+    own = shutil.copytree(exported, tmp_path / "again") / name
+    own.parent.mkdir(exist_ok=True)
+    own.write_text("mine")
+    with pytest.raises(UserError, match="Give a new folder"):
+        export_model(run.folder, tmp_path / "again")
+    assert own.read_text() == "mine"
