@@ -1,5 +1,6 @@
 """Predicts for files and folders, with a timeline for each long recording."""
 
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +46,7 @@ class Answer:
 
 
 def predict_files(
-    predictor: Predictor, paths: Iterable[Path | str], every: float | None = None, text: str | None = None
+    predictor: Predictor, paths: Iterable[Path | str] | Path | str, every: float | None = None, text: str | None = None
 ) -> Iterator[Answer]:
     """One answer for each file, and for each media file under a folder. A bad file never stops the rest.
 
@@ -54,8 +55,9 @@ def predict_files(
     # Beside recordings, a text file is more likely a note than something to judge.
     wanted = {_TEXT} if predictor.modalities == ("text",) else set()
     wanted |= RECORDINGS | PICTURES
-    for path in map(Path, paths):
-        if not path.is_dir():
+    for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
+        # Path.is_dir raises for a path that may not be looked at.
+        if not os.path.isdir(path):  # noqa: PTH112
             yield _answer(predictor, path, every, text)
             continue
         tree = scan(path)

@@ -40,6 +40,8 @@ def predict(
         _note(f"Using the model of client '{predictor.client}'. --client chooses one of the {others} others.")
     if predictor.bundle.provenance.get("protocol", {}).get("synthetic"):
         _note("This model was trained on a synthetic corpus. Its answers on real recordings mean nothing.")
+    if text is not None and "text" not in predictor.modalities:
+        _note("This model has no text branch, so --text is not used.")
     failed = False
     for answer in predict_files(predictor, files, every, text):
         failed |= answer.error is not None

@@ -82,6 +82,23 @@ def test_a_folder_is_searched_and_its_clutter_is_passed_over(run, clip, tmp_path
     assert "holds no" in lines(predict(run.folder, tmp_path / "none", "--json"))[0]["error"]
 
 
+def test_a_path_that_cannot_be_looked_at_does_not_stop_the_rest(run, clip):
+    bad, good = predict_files(load_model(run.folder), ["long" * 100, clip])
+    assert bad.error.startswith("cannot be read")
+    assert good.prediction.emotion
+
+
+def test_one_path_needs_no_list(run, clip, monkeypatch):
+    monkeypatch.chdir(clip.parent)
+    for path in (clip.name, clip):
+        assert next(predict_files(load_model(run.folder), path)).path == Path(path)
+
+
+def test_words_that_the_model_cannot_use_are_not_dropped_in_silence(run, clip):
+    assert "--text is not used" in predict(run.folder, clip, "--text", "Hello").stderr
+    assert "--text" not in predict(run.folder, clip).stderr
+
+
 def test_the_default_client_is_stated_and_another_can_be_chosen(run, clip):
     default, chosen = predict(run.folder, clip, "--json"), predict(run.folder, clip, "--json", "--client", "2")
     assert "client '1'" in default.stderr
