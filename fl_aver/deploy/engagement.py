@@ -23,7 +23,7 @@ from fl_aver.tensors import DamagedFile
 from fl_aver.training.client import Client
 from fl_aver.training.examples import Examples
 from fl_aver.training.plan import Training
-from fl_aver.training.store import Record
+from fl_aver.training.store import Record, TrainingStore
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class SiteClient(Client):
     def fingerprint(self, training: Training) -> str:
         """Keyed, so that nobody can test a guess at the site's recordings against it."""
         return digest(self.secret, super().fingerprint(training))
+
+    def store(self, training: Training) -> TrainingStore:
+        """The coordinator chooses joint keys, and must not be able to name a model that the site trains alone."""
+        store = super().store(training)
+        if training.joint_key:
+            return store
+        return TrainingStore(self.workspace.cache_dir, digest(self.secret, store.folder.name))
 
     def examples(self, training: Training, subset: Subset) -> Examples:
         """A sum over very few utterances would give each away, so then the site acts as if it had none."""

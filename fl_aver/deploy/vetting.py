@@ -34,11 +34,17 @@ def vet(data: dict[str, Any], cls: type, allowed: Collection[str], path: tuple[s
 
 def _vet_field(value: Any, cls: type, allowed: Collection[str], path: tuple[str, ...]) -> None:
     key = path[-1]
+    parts = list(_parts(_hints(cls).get(key)))
+    if isinstance(value, int | float) and str in parts and int not in parts and float not in parts:
+        value = str(value)  # As the setting itself will read it.
     if isinstance(value, list):
         for item in value:
+            # `dict()` would read a mapping's two keys as a setting and its value, and keys are not checked.
+            if isinstance(item, dict):
+                raise _declined(value, path)
             _vet_field(item, cls, allowed, path)
     elif isinstance(value, dict):
-        inner = [part for part in _parts(_hints(cls).get(key)) if isinstance(part, type) and _hints(part)]
+        inner = [part for part in parts if isinstance(part, type) and _hints(part)]
         vet(value, inner[0] if inner else object, allowed, path)
     elif isinstance(value, str) and value not in allowed and value not in _offered(cls, key):
         raise _declined(value, path)

@@ -5,6 +5,7 @@ import sys
 from copy import deepcopy
 from importlib import resources
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from flwr.app import ConfigRecord
@@ -19,6 +20,7 @@ from fl_aver.overrides import CONFIG_MODULE, load_study
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
 from fl_aver.study.jobs import plan_jobs
+from fl_aver.training.client import Client
 from tests.tiny import WITH_VIDEO
 
 CLASSES = ("anger", "happiness", "sadness")
@@ -52,7 +54,9 @@ def test_every_shipped_choice_passes(group):
         ("video", {"weights": "../private.safetensors"}),
         ("video", {"weights": "somebody/a-model"}),
         ("video", {"weights": "frozen"}),
+        ("video", {"weights": 7}),
         ("split", {"test_speakers": [["Alice"]]}),
+        ("split", {"test_speakers": [[1]]}),
     ],
 )
 def test_classes_paths_and_names_that_fl_aver_does_not_offer_are_declined(default_terms, part, changes):
@@ -83,6 +87,18 @@ def test_a_foreign_target_is_never_imported(labs, tmp_path, monkeypatch):
     assert "planted" not in sys.modules
 
 
+def test_a_list_cannot_stand_in_for_a_plugin(labs, tmp_path, monkeypatch):
+    (tmp_path / "listed.py").write_text("class Branch: pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    terms = plain(terms_of(labs.study(), CLASSES))
+    # dict() would read the two keys as a name and its value.
+    terms["study"]["audio"] = [{"_target_": terms["study"]["audio"]["_target_"], "listed.Branch": 0}]
+    with pytest.raises(UserError) as refusal:
+        labs.site("a").enrol(terms)
+    assert "listed" not in sys.modules
+    assert refusal.type is Declined
+
+
 @pytest.mark.parametrize("key", ["dataset", "cache_dir", "output_dir", "runtime"])
 def test_the_coordinator_chooses_no_folder(labs, key):
     study = labs.study()
@@ -107,6 +123,15 @@ def test_a_frozen_branch_cannot_be_federated_after_all(labs):
     for other in (thawed, job | {"joint": True}, job | {"training": job["training"] | {"joint_key": "0" * 32}}):
         with pytest.raises(Declined, match="no part of the study"):
             site.client_for(terms, other)
+
+
+def test_the_coordinator_cannot_work_out_the_key_of_a_model_trained_alone(labs):
+    site, study = labs.site("a"), labs.study()
+    terms, job = plain(terms_of(study, CLASSES)), next(iter(plan_jobs(study, CLASSES, 1).values()))[0]
+    site.enrol(terms)
+    client = site.client_for(terms, plain(job))
+    told = SimpleNamespace(workspace=client.workspace, fingerprint=client.fingerprint)
+    assert Client.store(told, job.training).folder != client.store(job.training).folder
 
 
 def test_a_sites_rules_can_keep_a_modality_at_home(labs):
