@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fl_aver.corpus.partitions import Speakers
 from fl_aver.hashing import digest
 from fl_aver.settings import plain, settings
 from fl_aver.study.config import Study
@@ -31,7 +32,11 @@ def terms_of(study: Study, classes: tuple[str, ...] | None) -> Terms:
 
 
 def study_under(terms: Terms, own: Study) -> Study:
-    return Study(**terms.study | {key: getattr(own, key) for key in LOCAL_KEYS})
+    local = {key: getattr(own, key) for key in LOCAL_KEYS}
+    if terms.study["privacy"].get("unit") == "speaker":
+        # That unit refuses a partition that may spread speakers, though a site is one client and spreads none.
+        local["partition"] = Speakers()
+    return Study(**terms.study | local)
 
 
 def fold_count(study: Study) -> int:

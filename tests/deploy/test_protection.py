@@ -2,9 +2,12 @@
 
 import pytest
 
+from fl_aver.deploy.terms import terms_of
 from fl_aver.errors import UserError
+from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.wire import fields_of, unpack
 from fl_aver.results.folder import find_runs
+from fl_aver.settings import plain
 
 CLASSES = "dataset.emotions=[anger,fear,happiness,sadness]"
 
@@ -35,3 +38,18 @@ def test_under_dp_a_site_tells_nothing_of_its_data_and_its_budget_lasts_over_stu
     labs.join("a", privacy={"largest_epsilon": 8})
     with pytest.raises(UserError, match="It allows 8 in all"):
         labs.run(*study, CLASSES, "seeds=[1]", f"output_dir={labs.folder}/second")
+
+
+@pytest.mark.parametrize("minimum", [{"secure_aggregation": True}, {"largest_epsilon": 8}])
+def test_the_minimum_also_holds_for_a_study_that_federates_nothing(labs, minimum):
+    """Such a study would get the site's emotions and its exact confusion counts."""
+    pytest.importorskip("dp_accounting")
+    with pytest.raises(Withheld, match="The site demands"):
+        labs.site("a", privacy=minimum).enrol(plain(terms_of(labs.study("arms=[local]"), None)))
+
+
+def test_a_site_can_protect_whole_speakers(labs):
+    pytest.importorskip("dp_accounting")
+    study = labs.study("privacy=dp", "privacy.secure_aggregation=false", "privacy.unit=speaker")
+    site = labs.site("a", privacy={"largest_epsilon": 8, "unit": "speaker"})
+    assert site.enrol(plain(terms_of(study, ("anger", "happiness", "sadness"))))["branches"] == ["audio"]

@@ -31,8 +31,7 @@ class Minimum:
         return affordable_cost(self.largest_epsilon, self.delta) if self.largest_epsilon else float("inf")
 
     def check(self, job: Job) -> None:
-        if not job.joint:
-            return
+        """Also for a job that a site trains alone: an unprotected study asks for counts, emotions and timings."""
         privacy = job.privacy
         if self.secure_aggregation and not privacy.masks:
             raise Withheld("The site demands secure aggregation. Use privacy=secagg, or privacy=dp with it left on.")
