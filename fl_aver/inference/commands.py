@@ -33,6 +33,7 @@ def predict(
     """Tell the emotion in recordings. The exit status is 1 if a file could not be read."""
     from fl_aver.inference.answers import predict_files
     from fl_aver.inference.predictor import load_model
+    from fl_aver.inference.presence import SHORTEST_STEADY
 
     predictor = load_model(model, client, checked=check, threads=threads)
     if client is None and predictor.bundle.personal:
@@ -42,6 +43,8 @@ def predict(
         _note("This model was trained on a synthetic corpus. Its answers on real recordings mean nothing.")
     if text is not None and "text" not in predictor.modalities:
         _note("This model has no text branch, so --text is not used.")
+    if check and every is not None and every < SHORTEST_STEADY and {"audio", "text"} & set(predictor.modalities):
+        _note(f"In steps under {SHORTEST_STEADY} s, loud noise passes for a voice. Raise --every to have it refused.")
     failed = False
     for answer in predict_files(predictor, files, every, text):
         failed |= answer.error is not None

@@ -15,7 +15,7 @@ Check = Literal["voice", "sound", "detail", "face", "words"]
 
 _RATE = 16_000
 # In seconds. Anything shorter may be one held vowel.
-_SHORTEST_STEADY = 0.6
+SHORTEST_STEADY = 0.6
 _SMOOTHED_FRAMES = 9
 # A click, as where a sound is switched on, lasts no longer.
 _CLICK_FRAMES = 6
@@ -39,7 +39,7 @@ def _voice(recording: Recording) -> None:
     trim_to_speech(samples, _RATE)
     # A muted start is not the level of the room.
     samples = np.trim_zeros(samples)
-    if len(samples) < _SHORTEST_STEADY * _RATE:
+    if len(samples) < SHORTEST_STEADY * _RATE:
         return
     power = 10 ** log_mel(samples - samples.mean(), _RATE, fft=512, hop=256, bands=10)[:, 2:-2]
     power += _FAINT_BAND * power.max()

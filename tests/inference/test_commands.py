@@ -124,6 +124,14 @@ def test_a_timeline_follows_the_recording(run, clip, tmp_path):
     assert "0:03.0  no signal (audio: silence; video: no picture)" in predict(run.folder, path).stdout
 
 
+def test_steps_too_short_to_tell_hiss_from_a_voice_come_with_a_warning(run, tmp_path):
+    hiss = write_media(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 3 * RATE), RATE)
+    assert "noise passes for a voice" in predict(run.folder, hiss, "--every", "0.5").stderr
+    result = predict(run.folder, hiss, "--every", "0.6", "--json")
+    assert "noise" not in result.stderr
+    assert [step["emotion"] for step in lines(result)[0]["timeline"]] == [None] * 5
+
+
 def test_a_long_recording_takes_no_more_memory_and_pauses_do_not_vote(run, clip, tmp_path):
     model, speech = load_model(run.folder), np.resize(FileRecording(clip).sound(RATE), 3 * RATE)
     peaks = []
