@@ -47,6 +47,8 @@ class Plugin:
     @classmethod
     def build(cls, described: Mapping[str, Any]) -> Self:
         """The inverse of `describe`. Only a subclass of this kind is ever called."""
+        if not isinstance(described, Mapping):
+            raise ValueError("choose it by name, as in audio=cnn")
         fields = dict(described)
         name = fields.pop("_target_", None)
         try:

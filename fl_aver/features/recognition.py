@@ -13,7 +13,7 @@ from fl_aver.features.speech import levelled, trim_to_speech
 from fl_aver.settings import settings
 
 RATE = 16_000
-NOT_INSTALLED = "Speech recognition is not installed. Add it with `pip install 'fl-aver[speech]'`"
+NOT_INSTALLED = "Speech recognition is not installed. Add it with `pip install '.[speech]'`"
 # Whisper hears 30 seconds at a time.
 _LONGEST_SECONDS = 30
 _ROW_BYTES = 64

@@ -17,7 +17,7 @@ def write_events(run: Run) -> Path:
         from tensorboard.compat.proto.summary_pb2 import Summary
         from tensorboard.summary.writer.event_file_writer import EventFileWriter
     except ImportError as error:
-        raise UserError("TensorBoard logging needs an extra: pip install 'fl-aver[tensorboard]'.") from error
+        raise UserError("TensorBoard logging needs an extra: pip install '.[tensorboard]'.") from error
 
     folder = run.folder / "tensorboard"
     curves, scores = run.learning_curves, run.scores

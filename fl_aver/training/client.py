@@ -95,9 +95,10 @@ class Client:
         weights, loss = self.learner(training).descend(
             weights, examples, training.local_epochs, seed, step.lr_scale, training.proximal
         )
-        if training.personalisation.private:
+        if private := private_names(self.learner(training).network, training.personalisation):
             self._keep_private(training, step, weights)
-        return {name: weights[name] for name in shared}, loss, len(examples)
+        # Naming a private tensor does not get it for the server.
+        return {name: shared[name] if name in private else weights[name] for name in shared}, loss, len(examples)
 
     def validate(self, training: Training, step: Step, shared: Tensors) -> Validation | None:
         examples = self.examples(training, "validation")

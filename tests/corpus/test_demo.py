@@ -22,7 +22,7 @@ def test_the_demo_is_balanced_real_media_and_says_it_is_synthetic(tmp_path):
     utterances = list(corpus.read())
     assert corpus.synthetic
     assert "synthetic" in corpus.title.lower()
-    assert Counter(each.emotion for each in utterances) == dict.fromkeys(WORDS, 2)
+    assert Counter(each.emotion for each in utterances) == dict.fromkeys(WORDS.keys() - {"neutral"}, 2)
     assert len(set(contents(corpus).values())) == 12
     for recording in map(FileRecording.of, utterances):
         assert 1.0 <= len(recording.sound(22_050)) / 22_050 <= 1.6

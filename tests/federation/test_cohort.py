@@ -130,6 +130,12 @@ def test_private_tensors_are_never_sent_and_stay_apart(tiny_study, private, pref
     assert np.array_equal(first["body.0.weight"], second["body.0.weight"])
 
 
+def test_a_server_that_asks_for_a_private_head_gets_back_its_own(tiny_study):
+    rig = Rig(tiny_study("personalisation.private=[head]"))
+    weights, _, _ = rig.clients[0].train(rig.job.training, Step(number=1, round=1), rig.initial)
+    assert np.array_equal(weights["head.weight"], rig.initial["head.weight"])
+
+
 def test_a_private_head_is_carried_from_round_to_round(tiny_study):
     alone = ("federation.clients=1", "federation.rounds=3")
     shared, private = Rig(tiny_study(*alone)), Rig(tiny_study(*alone, "personalisation.private=[head]"))

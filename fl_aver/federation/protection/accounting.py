@@ -12,7 +12,7 @@ from fl_aver.errors import UserError
 
 def require_accountant() -> None:
     if find_spec("dp_accounting") is None:
-        raise UserError("Differential privacy needs its accountant. Install it: pip install 'fl-aver[privacy]'")
+        raise UserError("Differential privacy needs its accountant. Install it: pip install '.[privacy]'")
 
 
 @cache
