@@ -11,5 +11,5 @@ def needing(purpose: str, extra: str = "", otherwise: str = "") -> Iterator[None
     try:
         yield
     except ModuleNotFoundError as error:
-        wanted = f"'fl-aver[{extra}]'" if extra else "fl-aver with its dependencies"
+        wanted = f"'.[{extra}]'" if extra else "fl-aver with its dependencies"
         raise UserError(f"{purpose} needs the package {error.name}. Install {wanted}{otherwise}.") from error
