@@ -12,4 +12,4 @@ def needing(purpose: str, extra: str = "", otherwise: str = "") -> Iterator[None
         yield
     except ModuleNotFoundError as error:
         wanted = f"'.[{extra}]'" if extra else "fl-aver with its dependencies"
-        raise UserError(f"{purpose} needs the package {error.name}. Install {wanted}{otherwise}.") from error
+        raise UserError(f"{purpose} needs the package {error.name}. Use pip to install {wanted}{otherwise}.") from error

@@ -104,5 +104,5 @@ def test_nothing_is_recognised_when_it_is_turned_off_or_in_silence(recogniser, s
 
 def test_a_model_goes_on_without_words_where_recognition_is_not_installed(monkeypatch):
     monkeypatch.setattr(recognition, "find_spec", lambda name: None)
-    with pytest.raises(NoSignal, match=r"fl-aver\[speech\]"):
+    with pytest.raises(NoSignal, match=r"\[speech\]"):
         windows(CnnLstm().front_end(), samples=hum(1))

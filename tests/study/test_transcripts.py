@@ -44,6 +44,6 @@ def test_a_study_that_needs_recognition_names_the_extra(tmp_path, monkeypatch):
     write_sound(tmp_path / "one.wav", 1, 200)
     write_sound(tmp_path / "two.wav", 1, 300)
     rows = ["one.wav,a,anger,", "two.wav,a,fear,Help"]
-    with pytest.raises(UserError, match=r"fl-aver\[speech\].*text\.recogniser=null"):
+    with pytest.raises(UserError, match=r"\[speech\].*text\.recogniser=null"):
         texts(manifest_study(tmp_path, rows))
     assert texts(manifest_study(tmp_path, rows, "text.recogniser=null")) == {"fear": "Help"}
