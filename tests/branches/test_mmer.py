@@ -26,7 +26,7 @@ SMALL = ("experiment=mmer", "dataset.speaker_count=3", "dataset.takes=3", "datas
 def mmer_study(demo_root, tmp_path_factory):
     folders = (f"dataset.root={demo_root}", f"cache_dir={tmp_path_factory.mktemp('cache')}")
     quick = ("video.cropped=true", "federation.rounds=1", "arms=[federated]", "stopping.rule=epochs", "device=cpu")
-    quick += ("stopping.plateau_patience=null", "split.validation=0", "embeddings=false")
+    quick += ("stopping.plateau_patience=null", "split.validation=0", "embeddings=false", "video.dagan_epochs=1")
     return lambda *extra: load_study([*SMALL, *folders, *quick, f"output_dir={tmp_path_factory.mktemp('run')}", *extra])
 
 
@@ -80,7 +80,10 @@ def stripes(random, label, shape):
     ("branch", "window"),
     [
         (MelCnn(), lambda random, label: 3 * stripes(random, label, (64, 64)) - 6),
-        (FerLstm(), lambda random, label: (150 * stripes(random, label, (3, 48, 48))).astype(np.uint8)),
+        (
+            FerLstm(augmentation="transforms"),
+            lambda random, label: (150 * stripes(random, label, (3, 48, 48))).astype(np.uint8),
+        ),
         (CnnLstm(lr=0.01), lambda random, label: random.integers(1 + 9 * label, 9 + 9 * label, (32, 2))),
         (MiniLm(), lambda random, label: random.normal(2 * label - 1, 1, 3072)),
     ],
