@@ -40,7 +40,7 @@ def fl_aver(overrides: Sequence[str], cache: Path, cold: bool = False) -> Measur
 def export(overrides: Sequence[str], cache: Path, folder: Path) -> Job:
     """Fills fl-aver's feature cache, and gives the peers the same clients, files, segments and settings."""
     study = load_study([*overrides, f"cache_dir={cache}"])
-    heard, workspace = replace(study, video=None), Workspace(cache)
+    heard, workspace = replace(study, video=None), Workspace(cache, study.device)
     population = populate(heard, prepare_corpus(heard, workspace), workspace)
     branches = {
         name: {
