@@ -52,7 +52,7 @@ def main(job: Job) -> None:
         order = torch.randperm(len(held[client][0]))
         return Dataset([tensor[order] for tensor in held[client]])
 
-    clients = FederatedDataset(dataset, get_user_sampler("minimize_reuse", list(range(job.clients))))
+    clients = FederatedDataset(dataset, get_user_sampler("random", list(range(job.clients))))
     FederatedAveraging().run(
         NNAlgorithmParams(job.rounds, job.rounds, round(job.fraction * job.clients), None),
         SimulatedBackend(clients, None, [WeightByDatapoints()]),
