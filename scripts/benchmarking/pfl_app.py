@@ -52,7 +52,9 @@ def main(job: Job) -> None:
         order = torch.randperm(len(held[client][0]))
         return Dataset([tensor[order] for tensor in held[client]])
 
-    clients = FederatedDataset(dataset, get_user_sampler("random", list(range(job.clients))))
+    # Neighbouring clients hold the same emotion, and this sampler takes them in turn.
+    shuffled = np.random.default_rng(0).permutation(job.clients).tolist()
+    clients = FederatedDataset(dataset, get_user_sampler("minimize_reuse", shuffled))
     FederatedAveraging().run(
         NNAlgorithmParams(job.rounds, job.rounds, round(job.fraction * job.clients), None),
         SimulatedBackend(clients, None, [WeightByDatapoints()]),
