@@ -64,6 +64,10 @@ def main(job: Job) -> None:
     )
     if not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0:
         plain.report(*plain.predict(job, network, None))
+    if torch.distributed.is_initialized():
+        # A process that leaves with its group still open may abort.
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
 
 
 if __name__ == "__main__":
