@@ -20,7 +20,6 @@ from fl_aver.study.config import Study
 from fl_aver.study.handover import save_model
 from fl_aver.study.jobs import Place
 from fl_aver.study.tables import Finished
-from fl_aver.tensors import save_tensors
 from fl_aver.training.client import Client, Workspace
 from fl_aver.training.plan import Training
 from fl_aver.training.store import TrainingStore
@@ -95,7 +94,7 @@ def _save_shared_model(
     holder = Client("global", {(place.seed, place.fold): Holding((), (), ())}, workspace)
     for training in (training for training in joint[place] if not training.sources):
         features = holder.features(training)
-        if not features.encoder_file.exists() and (encoder := features.front_end.encoder()) is not None:
-            save_tensors(features.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
+        if not features.encoder_file.exists():
+            features.store_encoder()
     provenance = {"protocol": facts["protocol"], "scores": [], "privacy": facts["privacy"]}
     save_model(study.output_dir.expanduser() / "model", Finished(study, joint, [holder]), provenance)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock
@@ -15,6 +16,9 @@ from fl_aver.features.shards import Entry, Extracted, read_shard, write_shards
 from fl_aver.hashing import digest
 from fl_aver.progress import track
 from fl_aver.tensors import save_tensors
+
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class FeatureCache:
@@ -53,6 +57,12 @@ class FeatureCache:
         modality = self.front_end.modality
         return self._entry(utterance).reason if modality in utterance.content else f"no {modality}"
 
+    def store_encoder(self) -> "nn.Module | None":
+        """Builds the front end's encoder, if it has one. A saved model copies it from here, and needs no download."""
+        if (encoder := self.front_end.encoder()) is not None:
+            save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
+        return encoder
+
     def _entry(self, utterance: Utterance) -> Entry:
         content = utterance.content[self.front_end.modality]
         if content not in self._entries:
@@ -74,9 +84,7 @@ class FeatureCache:
         from fl_aver.features.extraction import encode_with, extract
 
         modality, encode = self.front_end.modality, None
-        if (encoder := self.front_end.encoder()) is not None:
-            # A saved model takes its copy from here, and so needs no download.
-            save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
+        if (encoder := self.store_encoder()) is not None:
             encode = encode_with(encoder)
         outcomes = extract(self.front_end, encode, utterances)
         for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):

@@ -1,8 +1,8 @@
 """Finds pretrained weights: in a local file, in the hub's cache, or else on the hub."""
 
-import hashlib
 from pathlib import Path
 
+from fl_aver.corpus.digests import file_digest
 from fl_aver.errors import UserError
 
 
@@ -30,5 +30,4 @@ def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
 
 
 def pretrained_digest(source: str, filename: str = "model.safetensors") -> str:
-    with pretrained_file(source, filename).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_digest(pretrained_file(source, filename))
