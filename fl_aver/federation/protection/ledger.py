@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -41,9 +42,10 @@ class Ledger:
         """The latest question of a kind, asked again, gets the same answer for nothing. Any other is paid for."""
         latest = self._folder / f"{self._account}-{digest(kind)}.safetensors"
         with self._locked():
+            book = self._read()
             with suppress(DamagedFile):
                 tensors, facts = load_tensors(latest)
-                if facts["question"] == question:
+                if facts["question"] == question and facts.get("receipt") == book["receipts"].get(latest.stem):
                     return tensors
             own, everything = self.spent()
             if own + cost > budget * SLACK:
@@ -53,11 +55,12 @@ class Ledger:
                 )
             if everything + cost > self._allowance * SLACK:
                 raise Withheld("The site's privacy budget is used up. Only the site can raise its largest_epsilon.")
-            # The charge comes first, so that a kill can never lose it.
-            tensors, book = make(), self._read()
-            book["costs"][self._account] = own + cost
+            # An answer counts only once its receipt is booked with the charge, so a kill keeps both or neither.
+            tensors, receipt = make(), uuid.uuid4().hex
+            save_tensors(latest, tensors, {"question": question, "receipt": receipt})
+            _flush(latest)
+            book["costs"][self._account], book["receipts"][latest.stem] = own + cost, receipt
             self._write(book)
-            save_tensors(latest, tensors, {"question": question})
             return tensors
 
     def fellows(self, kind: str, question: str) -> list[int] | None:
@@ -88,14 +91,25 @@ class Ledger:
     def _read(self) -> dict[str, Any]:
         try:
             book = json.loads(self._file.read_bytes())
-            return {"costs": {key: float(cost) for key, cost in book["costs"].items()}, "sums": dict(book["sums"])}
+            costs = {key: float(cost) for key, cost in book["costs"].items()}
+            return {"costs": costs, "sums": dict(book["sums"]), "receipts": dict(book.get("receipts", {}))}
         except FileNotFoundError:
-            return {"costs": {}, "sums": {}}
+            return {"costs": {}, "sums": {}, "receipts": {}}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{self._file} is damaged, so the budget that is left is unknown. Restore it.") from error
 
     def _write(self, book: dict[str, Any]) -> None:
-        with replacing(self._file) as scratch, scratch.open("w", encoding="utf-8") as file:
-            json.dump(book, file)
-            file.flush()
-            os.fsync(file.fileno())
+        with replacing(self._file) as scratch:
+            scratch.write_text(json.dumps(book), encoding="utf-8")
+            _flush(scratch)
+        # Or a power cut could undo the renaming. Windows cannot open a folder.
+        if os.name == "posix":
+            _flush(self._folder)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -12,7 +12,7 @@ from scipy import optimize, stats
 from fl_aver.api import simulate
 from fl_aver.errors import UserError
 from fl_aver.federation.privacy import Withheld
-from fl_aver.federation.protection import gradients, releases
+from fl_aver.federation.protection import gradients, ledger, releases
 from fl_aver.federation.protection.accounting import affordable_cost
 from fl_aver.federation.protection.minimum import Minimum, Safeguards
 from fl_aver.federation.protection.noise import secure_normal
@@ -174,6 +174,26 @@ def test_a_repeated_step_gets_the_same_release_and_costs_nothing(tiny_study, sit
     assert np.array_equal(flat(first.heard[-1][2].tensors), flat(again.tensors))
     assert spent(site()("3")) == pytest.approx(rig.job.privacy.cost)
     assert not list(site()("3").folder.glob("*.safetensors"))
+
+
+@pytest.mark.parametrize("write", ["save_tensors", "replacing"])
+@pytest.mark.parametrize("answered_before", [False, True])
+def test_a_kill_at_either_write_charges_each_sent_release_once(tiny_study, tmp_path, write, answered_before):
+    def kill(*_):
+        raise Interruption
+
+    def release():
+        return account.release("kind", "question", 1.0, 9.0, lambda: {"sum": secure_normal((2,))})["sum"].tobytes()
+
+    account, sent = ledger.Ledger(tmp_path / "site", Rig(tiny_study(*UNMASKED)).job), set()
+    if answered_before:
+        sent.add(release())
+        account.drop_answers()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Interruption):
+        patch.setattr(ledger, write, kill)
+        release()
+    sent |= {release(), release()}
+    assert account.spent()[0] == len(sent) == 1 + answered_before
 
 
 def test_a_server_that_starts_over_finds_the_budget_used_up(tiny_study, site):
