@@ -2,7 +2,9 @@
 
 from importlib.metadata import version
 
-VERSION = version("fl-aver")
+# Raise it when messages or masks change their meaning, since installations from git share a release's number.
+PROTOCOL = 2
+VERSION = f"{version('fl-aver')}, protocol {PROTOCOL}"
 VERSION_HEADER = "fl-aver-version"
 # Tells a restarted site from a second one that was given the same invitation.
 INSTALLATION_HEADER = "fl-aver-installation"

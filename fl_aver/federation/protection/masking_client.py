@@ -11,13 +11,19 @@ from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.fixed_point import BASE, format_for
+from fl_aver.federation.protection.masks import replace_flowers_generator
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, MOST_CLIENTS
 from fl_aver.federation.request import Request
 from fl_aver.federation.wire import pack
+from fl_aver.hashing import digest
 
 # With these, Flower's clipping, quantisation and weighting leave every digit as it is.
 RANGES = {Key.CLIPPING_RANGE: BASE / 2, Key.TARGET_RANGE: BASE, Key.MOD_RANGE: 2**32, Key.MAX_WEIGHT: 1.0}
+NO_KEYS = "It has no keys for this sum. It may have been restarted."
 _QUESTION = "masked question"
+
+# The server's side imports this module too.
+replace_flowers_generator()
 
 
 def fit_result(vector: np.ndarray | None = None) -> RecordDict:
@@ -30,18 +36,20 @@ def masked_answer(request: Request, message: Message, context: Context) -> Recor
     asked = message.content.config_records[RECORD_KEY_CONFIGS].copy()
     stage, seat = asked[Key.STAGE], int(request.fields["seat"])
     kind, question = request.fields["kind"], request.question
+    # A training's stages sum the same features, so two of them can be subtracted like two answers to one question.
+    topic = digest(request.job.training.joint_key) if kind == "statistics" else question
     fields: dict[str, Any] = {}
     if stage == Stage.SETUP:
         _check_terms(asked)
         context.state[_QUESTION] = ConfigRecord({"digest": question})
-        fields["fellows"] = request.ledger.fellows(kind, question)
+        fields["fellows"] = request.ledger.fellows(kind, topic)
     elif _QUESTION not in context.state or context.state[_QUESTION]["digest"] != question:
-        raise Withheld("It has no keys for this sum. It may have been restarted.")
+        raise Withheld(NO_KEYS)
     elif stage == Stage.UNMASK:
         active, dead = (cast(list[int], asked[key]) for key in (Key.ACTIVE_NODE_ID_LIST, Key.DEAD_NODE_ID_LIST))
         if seat not in active or len({*active, *dead}) < len(active) + len(dead):
             raise Withheld("It was asked for shares that would unmask a single client.")
-        request.ledger.bind(kind, question, active)
+        request.ledger.bind(kind, topic, active)
 
     def term(inner: Message, _context: Context) -> Message:
         # Flower refuses to unmask a sum with fewer terms than this.

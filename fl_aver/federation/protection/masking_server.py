@@ -18,7 +18,7 @@ from flwr.server.workflow.secure_aggregation.secaggplus_workflow import SecAggPl
 
 from fl_aver.federation.link import Link, Member, NoQuorum
 from fl_aver.federation.protection.fixed_point import Layout, format_for
-from fl_aver.federation.protection.masking_client import RANGES, fit_result
+from fl_aver.federation.protection.masking_client import NO_KEYS, RANGES, fit_result
 from fl_aver.federation.updates import Refused, checked
 from fl_aver.federation.wire import pack, unpack
 from fl_aver.progress import console
@@ -56,7 +56,7 @@ class MaskedSum:
     layout: Layout | None
 
     _problems: dict[int, str] = field(default_factory=dict)
-    _unreachable: int = 0
+    _unreachable: set[int] = field(default_factory=set)
     _earlier: list[set[int]] = field(default_factory=list)
     _mean: np.ndarray | None = None
 
@@ -78,29 +78,39 @@ class MaskedSum:
         me: Any = self
         context, state = LegacyContext(Context(1, 1, {}, records, {}), strategy=me), WorkflowState()
         self._require(workflow.setup_stage(me, context, state))
-        # A sum that was unmasked before an interruption is repeated with the very same clients.
-        for fellows in self._earlier:
-            state.active_node_ids &= fellows
-            self._require(state.active_node_ids == fellows, needed=len(fellows))
+        self._keep_to_earlier_clients(state)
         self._require(workflow.share_keys_stage(me, context, state))
         # Flower would ask for the keys of clients that left before they shared any, and then fail.
         state.sampled_node_ids = set(state.active_node_ids)
         state.nid_to_neighbours = {seat: set(state.active_node_ids) for seat in state.active_node_ids}
         self._require(workflow.collect_masked_vectors_stage(me, context, state))
+        self._keep_to_earlier_clients(state)
         summed = [self._seats[seat] for seat in sorted(state.active_node_ids)]
         self._require(workflow.unmask_stage(me, context, state))
         assert self._mean is not None and self.layout is not None
         digits = np.rint(self._mean * len(summed))
         return Sum(self._format.decode(digits, self.layout), summed, 4 * len(digits))
 
-    def _require(self, succeeded: bool, needed: int | None = None) -> None:
+    def _require(self, succeeded: bool) -> None:
         if not succeeded:
-            needed, usable = needed or self.threshold, len(self.members) - len(self.absent) - len(self._problems)
-            raise NoQuorum(
-                f"No quorum for {self.link.job.training.name}: a masked sum needs {needed} of {len(self.members)} "
-                f"clients ({'; '.join(list(self._problems.values())[:3])}). Finished rounds are kept.",
-                may_recover=usable + self._unreachable >= needed,
-            )
+            usable = len(self.members) - len(self.absent) - len(self._problems)
+            needs = f"{self.threshold} of {len(self.members)} clients"
+            raise self._no_quorum(needs, may_recover=usable + len(self._unreachable) >= self.threshold)
+
+    def _keep_to_earlier_clients(self, state: WorkflowState) -> None:
+        """Clients unmask no sum that differs by some client's term from one that they have unmasked before."""
+        for fellows in self._earlier:
+            state.active_node_ids &= fellows
+            if missing := fellows - state.active_node_ids:
+                needs = "the same clients as the one before it, or the difference would expose one"
+                raise self._no_quorum(needs, may_recover=missing <= self._unreachable)
+
+    def _no_quorum(self, needs: str, may_recover: bool) -> NoQuorum:
+        return NoQuorum(
+            f"No quorum for {self.link.job.training.name}: a masked sum needs {needs} "
+            f"({'; '.join(list(self._problems.values())[:3])}). Finished rounds are kept.",
+            may_recover,
+        )
 
     def configure_fit(self, _round: int, parameters: Any, _clients: Any) -> list[tuple[Any, FitIns]]:
         return [(SimpleNamespace(node_id=seat), FitIns(parameters, {})) for seat in self._seats]
@@ -123,20 +133,21 @@ class MaskedSum:
             except Refused as reason:
                 self._problems[seat] = f"client {member.name}: {reason}"
                 console.print(f"Left out {self._problems[seat]}")
-        return answers
+        # Flower would combine every share that it gets, in a time that grows with the square of their number.
+        return answers[: self.threshold] if _stage(asked[seats[0]]) == Stage.UNMASK else answers
 
     def _wrapped(self, seat: int, message: Message) -> Message:
-        configs = message.content.config_records[RECORD_KEY_CONFIGS]
-        tensors = self.tensors if configs[Key.STAGE] == Stage.COLLECT_MASKED_VECTORS else {}
+        tensors = self.tensors if _stage(message) == Stage.COLLECT_MASKED_VECTORS else {}
         content = pack({"job": plain(self.link.job), **self.fields, "seat": seat}, tensors)
-        content[RECORD_KEY_CONFIGS] = configs
+        content[RECORD_KEY_CONFIGS] = message.content[RECORD_KEY_CONFIGS]
         return Message(content, self._seats[seat].node, CONTRIBUTE)
 
     def _unwrapped(self, question: Message, reply: Message | None) -> Message:
         if reply is None or reply.has_error():
-            self._unreachable += reply is None or reply.error.code == ErrorCode.NODE_UNAVAILABLE
+            if reply is None or reply.error.code == ErrorCode.NODE_UNAVAILABLE or reply.error.reason == NO_KEYS:
+                self._unreachable.add(question.metadata.dst_node_id)
             raise Refused("it did not answer" if reply is None else str(reply.error.reason))
-        stage, content = question.content.config_records[RECORD_KEY_CONFIGS][Key.STAGE], RecordDict()
+        stage, content = _stage(question), RecordDict()
         try:
             (fields, tensors), answer = unpack(reply), reply.content.config_records[RECORD_KEY_CONFIGS]
             if stage == Stage.SETUP and fields["fellows"]:
@@ -144,7 +155,7 @@ class MaskedSum:
             if stage == Stage.COLLECT_MASKED_VECTORS:
                 answer[Key.MASKED_PARAMETERS] = self._masked(fields["layout"], tensors)
                 content = fit_result()
-            elif answer.keys() != _ANSWERS[str(stage)]:
+            elif answer.keys() != _ANSWERS[stage]:
                 raise KeyError(stage)
         except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:
             raise Refused("its reply is malformed") from error
@@ -159,6 +170,10 @@ class MaskedSum:
         parts = checked(tensors, like={name: np.broadcast_to(np.uint32(0), size) for name, size in lengths.items()})
         self.layout = layout
         return [ndarray_to_bytes(part) for part in parts.values()]
+
+
+def _stage(message: Message) -> str:
+    return str(message.content.config_records[RECORD_KEY_CONFIGS][Key.STAGE])
 
 
 _ANSWERS = {

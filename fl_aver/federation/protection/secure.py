@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Of two clients, each could subtract its own term from the sum. Above the most, sums would overflow.
 FEWEST_CLIENTS, MOST_CLIENTS = 3, 255
-HONEST_SERVER = "the server follows the protocol and does not try to break the masks"
+HONEST_SERVER = "the server follows the protocol"
 
 
 def check_masking(clients: int, otherwise: str) -> None:

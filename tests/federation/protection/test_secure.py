@@ -1,13 +1,20 @@
+import hashlib
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
-from flwr.app import ConfigRecord, Message
+from flwr.app import ConfigRecord, Error, Message, RecordDict
+from flwr.common.constant import ErrorCode
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fl_aver.errors import UserError
 from fl_aver.federation.privacy import Withheld
+from fl_aver.federation.protection import masks
 from fl_aver.federation.protection.fixed_point import BASE, format_for
+from fl_aver.federation.protection.masking_server import MaskedSum
+from fl_aver.federation.protection.masks import expand
 from fl_aver.federation.wire import fields_of
 from tests.federation.protection.linear import LINEAR
 from tests.federation.protection.wiretap import Interruption, Wiretap, stage_of
@@ -43,6 +50,24 @@ def test_digits_add_up_to_the_sum(kind, values, smallness):
 def test_a_value_out_of_range_is_refused_and_never_clipped(value):
     with pytest.raises(UserError, match="'head' is not finite or is beyond"):
         format_for("change").encode({"head": np.array([0, value])})
+
+
+def test_a_mask_is_the_chacha20_stream_of_its_whole_seed(monkeypatch):
+    # Flower would fold these two to the same 32 bits.
+    first, second = (expand(seed, 2**32, [(1000,)])[0] for seed in (bytes(32), b"same" * 8))
+    assert (first != second).all()
+    monkeypatch.setattr(masks, "hashlib", SimpleNamespace(sha256=lambda _: SimpleNamespace(digest=lambda: bytes(32))))
+    # RFC 8439, appendix A.1, first vector.
+    assert [part.tolist() for part in expand(b"", 2**32, [(1,), (2,)])] == [[0xADE0B876], [0x903DF1A0, 0xE56A5D40]]
+
+
+def test_both_sides_expand_every_mask_from_its_whole_seed(tiny_study, monkeypatch):
+    seeds = []
+    monkeypatch.setattr(masks, "hashlib", SimpleNamespace(sha256=lambda s: seeds.append(s) or hashlib.sha256(s)))
+    Rig(tiny_study(*SECAGG, "split.validation=0")).train()
+    # A client and the server share each of three own masks, and two clients each of three pairs' masks.
+    assert [seeds.count(seed) for seed in set(seeds)] == [2] * 6
+    assert min(map(len, seeds)) >= 32
 
 
 def test_the_model_is_that_of_plain_averaging_and_only_masks_travel(tiny_study):
@@ -103,6 +128,56 @@ def test_a_repeated_sum_has_the_same_clients_in_it(tiny_study):
         rig.train(Wiretap(rig.clients, loses))
     history = rig.clients[0].store(rig.train(Wiretap(rig.clients))).history()
     assert [record.client for record in history if not record.left_out] == ["1", "3"]
+
+
+def missing(stage_of_head, stage_of_sum):
+    def loses(name, message):
+        step = fields_of(message).get("step", {})
+        return (name, step.get("stage"), stage_of(message)) == ("2", stage_of_head, stage_of_sum)
+
+    return loses
+
+
+def test_a_client_that_missed_a_heads_first_statistics_is_in_none(tiny_study):
+    rig = Rig(tiny_study(*SECAGG, LINEAR, "split.validation=0"))
+    history = rig.clients[0].store(rig.train(Wiretap(rig.clients, missing("moments", Stage.SETUP)))).history()
+    assert [record.client for record in history if not record.left_out] == ["1", "3"] * 2
+
+
+@pytest.mark.parametrize("stage", Stage.all()[:3])
+def test_a_heads_second_statistics_wait_for_every_client_of_the_first(tiny_study, stage):
+    rig = Rig(tiny_study(*SECAGG, LINEAR, "split.validation=0"))
+    with pytest.raises(UserError, match=r"same clients as the one before .*client 2") as stopped:
+        rig.train(grid := Wiretap(rig.clients, missing("scatter", stage)))
+    assert stopped.value.may_recover
+    assert {fields_of(m)["step"]["stage"] for _, m, _ in grid.heard if stage_of(m) == Stage.UNMASK} == {"moments"}
+    assert not any(record.left_out for record in rig.clients[0].store(rig.train()).history())
+
+
+def test_clients_themselves_refuse_second_statistics_without_one_of_them(tiny_study, monkeypatch):
+    monkeypatch.setattr(MaskedSum, "_keep_to_earlier_clients", lambda *_: None)
+    rig = Rig(tiny_study(*SECAGG, LINEAR, "split.validation=0"))
+    with pytest.raises(Withheld, match="already been unmasked with other clients"):
+        rig.train(Wiretap(rig.clients, missing("scatter", Stage.SETUP)))
+
+
+def test_a_sum_that_needs_a_restarted_client_starts_again(tiny_study):
+    class Restarting(Wiretap):
+        def send_and_receive(self, messages, *, timeout=None):
+            first, *others = messages
+            if restarts and stage_of(first) == Stage.COLLECT_MASKED_VECTORS:
+                self.contexts[first.metadata.dst_node_id].state = restarts.pop()
+                with pytest.raises(Withheld) as refusal:
+                    super().send_and_receive([first])
+                error = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, str(refusal.value))
+                return [Message(error, reply_to=first), *super().send_and_receive(others)]
+            return super().send_and_receive([first, *others])
+
+    restarts = [RecordDict()]
+    rig = Rig(tiny_study(*SECAGG, "split.validation=0", "federation.quorum=1", "federation.patience=60"))
+    history = rig.clients[0].store(rig.train(Restarting(rig.clients))).history()
+    assert not restarts
+    assert [record.left_out for record in history] == [False] * 3
 
 
 @pytest.mark.parametrize(
