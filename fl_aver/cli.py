@@ -10,6 +10,7 @@ from fl_aver.deploy.commands import client, server
 from fl_aver.errors import exit_on_failure
 from fl_aver.inference.commands import export, predict
 from fl_aver.live.commands import live
+from fl_aver.startup import exit_quickly
 
 app = typer.Typer(
     help="Federated audio-visual emotion recognition.",
@@ -102,5 +103,6 @@ for command in (predict, export, live):
 
 
 def main() -> None:
+    exit_quickly()
     with exit_on_failure():
         app()

@@ -1,10 +1,12 @@
 """`python -m fl_aver.simulate [-m] OVERRIDES` runs a study, or a sweep of studies."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from fl_aver.errors import exit_on_failure
+from fl_aver.startup import exit_quickly, loading
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -15,11 +17,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--resolve", action="store_true", help="with --cfg: fill in the references")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with config groups of your own")
     options = parser.parse_intermixed_args(arguments)
+    exit_quickly()
     with exit_on_failure():
-        _run(options)
+        with loading():
+            work = _prepared(options)
+        work()
 
 
-def _run(options: argparse.Namespace) -> None:
+def _prepared(options: argparse.Namespace) -> Callable[[], None]:
+    """Imports only what is asked for, and checks a study's settings before PyTorch loads."""
     from omegaconf import OmegaConf
 
     from fl_aver.overrides import completed, compose_config, quoted, shipped_sweep, to_study
@@ -28,20 +34,22 @@ def _run(options: argparse.Namespace) -> None:
     if options.config_dir:
         overrides.append(f"hydra.searchpath=[{quoted(f'file://{options.config_dir.resolve()}')}]")
     if options.cfg:
-        print(OmegaConf.to_yaml(compose_config(overrides), resolve=options.resolve), end="")
-    elif (swept := shipped_sweep(overrides)) or options.multirun:
+        return partial(print, OmegaConf.to_yaml(compose_config(overrides), resolve=options.resolve), end="")
+    if (swept := shipped_sweep(overrides)) or options.multirun:
         from fl_aver.sweep import sweep
 
-        sweep([*swept, *overrides])
-    else:
-        study = to_study(compose_config(overrides))
+        return partial(sweep, [*swept, *overrides])
+    study = to_study(compose_config(overrides))
 
-        from fl_aver.api import REPORT, simulate
-        from fl_aver.results.console import print_run
+    from fl_aver.api import REPORT, simulate
+    from fl_aver.results.console import print_run
 
+    def run_and_show() -> None:
         run = simulate(study)
         print_run(run)
         print(f"Report: {run.folder / REPORT}")
+
+    return run_and_show
 
 
 if __name__ == "__main__":

@@ -15,10 +15,11 @@ from fl_aver.report.page import write_report
 from fl_aver.results.run import Run
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
+from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place, plan_jobs
 from fl_aver.study.preparation import Population
 from fl_aver.study.run import hand_over, protocol
-from fl_aver.study.tables import Finished, tabulate
+from fl_aver.study.tables import tabulate
 from fl_aver.tensors import DamagedFile
 from fl_aver.training.client import Client
 from fl_aver.training.examples import Examples

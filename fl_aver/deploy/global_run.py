@@ -17,9 +17,9 @@ from fl_aver.results.run import Run
 from fl_aver.results.tables import Tables
 from fl_aver.settings import settings
 from fl_aver.study.config import Study
+from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.jobs import Place
-from fl_aver.study.tables import Finished
 from fl_aver.training.client import Client, Workspace
 from fl_aver.training.plan import Training
 from fl_aver.training.store import TrainingStore

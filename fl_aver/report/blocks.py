@@ -1,9 +1,9 @@
 """What a report is made of: sections of tables and figures."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import pandas as pd
 
@@ -22,6 +22,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         MISSING: "--",
+        **dict.fromkeys(map(chr, [*range(32), 127]), " "),
     }
 )
 
@@ -57,7 +58,8 @@ class Table:
 
     def latex(self, source: str) -> str:
         """A booktabs table."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [list(self.frame), *self.cells()])
+        escaped = cache(_latex)
+        header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [list(self.frame), *self.cells()])
         alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
         lines = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(f'{self.caption} {source}')}}}"]
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
@@ -89,4 +91,4 @@ def _shown(value: object, number_format: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f]", " ", text).translate(_LATEX)
+    return text.translate(_LATEX)

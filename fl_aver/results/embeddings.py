@@ -18,18 +18,21 @@ def no_embeddings() -> pd.DataFrame:
     return pd.DataFrame(columns=[*_NAMES, "vector"])
 
 
+def as_stored(table: pd.DataFrame) -> pd.DataFrame:
+    """Rounded as the file will be, so that a later report draws the same."""
+    if table.empty:
+        return no_embeddings()
+    largest = np.finfo(np.float16).max
+    vectors = [np.ravel(one).clip(-largest, largest).astype(np.float16).astype(np.float32) for one in table["vector"]]
+    return pd.DataFrame({**{name: [encodable(str(one)) for one in table[name]] for name in _NAMES}, "vector": vectors})
+
+
 def write_embeddings(path: Path, table: pd.DataFrame) -> None:
     """Vectors differ in length between branches, so they are stored end to end."""
-    vectors = [np.ravel(vector) for vector in table["vector"]]
-    largest = np.finfo(np.float16).max
-    tensors = {
-        "values": np.concatenate(vectors).clip(-largest, largest).astype(np.float16),
-        "ends": np.cumsum([len(vector) for vector in vectors]),
-    }
+    vectors = list(table["vector"])
+    tensors = {"values": np.concatenate(vectors).astype(np.float16), "ends": np.cumsum(list(map(len, vectors)))}
     with replacing(path) as scratch:
-        scratch.write_bytes(
-            save(tensors, {name: json.dumps([encodable(str(one)) for one in table[name]]) for name in _NAMES})
-        )
+        scratch.write_bytes(save(tensors, {name: json.dumps(list(table[name])) for name in _NAMES}))
 
 
 def read_embeddings(path: Path) -> pd.DataFrame:

@@ -16,13 +16,13 @@ from safetensors import SafetensorError
 
 from fl_aver.errors import UserError
 from fl_aver.files import write_json, write_text
-from fl_aver.results.embeddings import no_embeddings, read_embeddings, write_embeddings
+from fl_aver.results.embeddings import as_stored, no_embeddings, read_embeddings, write_embeddings
 from fl_aver.results.gains import GAIN_COLUMNS, all_gains
 from fl_aver.results.run import Run
 from fl_aver.results.scores import METRICS, mean_scores, tally
 from fl_aver.results.tables import COLUMNS, Tables, conform, encodable, read_csv, write_csv
 
-__all__ = ["FORMAT", "Run", "Tables", "find_runs", "read_run", "write_run"]
+__all__ = ["FORMAT", "Run", "Tables", "find_runs", "read_run", "save_run", "scored_run", "write_run"]
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -32,40 +32,38 @@ _PACKAGES = ("fl-aver", "torch", "flwr", "numpy", "av", "timm")
 
 
 def write_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:
-    """Scores the tables and writes the folder. summary.json comes last, so it marks a finished run."""
-    config, facts = _json_data(config), _json_data(facts)
-    classes = list(facts["protocol"]["classes"])
+    return save_run(scored_run(folder, config, facts, tables))
+
+
+def scored_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:
+    """The run with its summary. Nothing is written yet."""
+    summary = _json_data({"format": FORMAT, **facts})
+    classes = summary["protocol"]["classes"]
     frames = {name: conform(name, getattr(tables, name), classes) for name in COLUMNS}
-    embeddings = no_embeddings() if tables.embeddings is None else tables.embeddings
-    files = {f"{name}.csv": frame for name, frame in frames.items() if len(frame) or name in _ALWAYS_WRITTEN}
-    rows = {name: len(frame) for name, frame in files.items()}
+    embeddings = no_embeddings() if tables.embeddings is None else as_stored(tables.embeddings)
+    run = Run(folder=folder, config=_json_data(config), summary=summary, embeddings=embeddings, **frames)
+    rows = {f"{name}.csv": len(frame) for name, frame in frames.items() if len(frame) or name in _ALWAYS_WRITTEN}
     if len(embeddings):
         rows[_EMBEDDINGS] = len(embeddings)
+    found = {
+        "scores": mean_scores(run.decisions, len(classes)),
+        "gains": all_gains(run.decisions, len(classes)),
+        "validation": mean_scores(tally(run.validation, run.counts[:0], classes), len(classes)),
+    }
+    summary |= {name: _json_data(table.to_dict("records")) for name, table in found.items()}
+    summary |= {"versions": _versions(), "rows": rows}
+    return run
 
-    decisions = tally(frames["predictions"], frames["counts"], classes)
-    validated = tally(frames["validation"], frames["counts"][:0], classes)
-    summary = _json_data(
-        {
-            "format": FORMAT,
-            **facts,
-            "scores": mean_scores(decisions, len(classes)).to_dict("records"),
-            "gains": all_gains(decisions, len(classes)).to_dict("records"),
-            "validation": mean_scores(validated, len(classes)).to_dict("records"),
-            "versions": _versions(),
-            "rows": rows,
-        }
-    )
 
+def save_run(run: Run) -> Run:
+    """summary.json comes last, so it marks a finished run."""
     for stale in (SUMMARY, _EMBEDDINGS, *(f"{name}.csv" for name in COLUMNS)):
-        (folder / stale).unlink(missing_ok=True)
-    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-    for name, frame in files.items():
-        write_csv(folder / name, frame)
-    if len(embeddings):
-        write_embeddings(folder / _EMBEDDINGS, embeddings)
-        embeddings = read_embeddings(folder / _EMBEDDINGS)  # As rounded, so that a later report draws the same.
-    write_json(folder / SUMMARY, summary)
-    return Run(folder=folder, config=config, summary=summary, embeddings=embeddings, **frames)
+        (run.folder / stale).unlink(missing_ok=True)
+    write_text(run.folder / "config.yaml", yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True))
+    for path in (run.folder / name for name in run.summary["rows"]):
+        (write_embeddings if path.name == _EMBEDDINGS else write_csv)(path, getattr(run, path.stem))
+    write_json(run.folder / SUMMARY, run.summary)
+    return run
 
 
 def read_run(folder: Path | str) -> Run:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from fl_aver.results.scores import METRICS, in_order, margins, metrics
 
@@ -86,6 +85,8 @@ def _cells(decisions: pd.DataFrame) -> np.ndarray:
 
 
 def _half_width(pair: _Pair, cluster: np.ndarray, seed: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    from scipy.special import stdtrit  # Slow to import, and a study of one arm has no gains.
+
     speakers = pair.spread(cluster)
     if speakers.freedom == 0:
         return np.full(len(METRICS), np.nan)

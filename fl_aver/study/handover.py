@@ -1,19 +1,23 @@
 """Copies a study's model out of the cache, into a folder that stands on its own."""
 
 import shutil
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fl_aver.code_version import code_version
+from fl_aver.corpus.utterance import Utterance
+from fl_aver.features.cache import FeatureCache
 from fl_aver.features.media import FileRecording
 from fl_aver.files import write_json
-from fl_aver.hashing import random_stream
+from fl_aver.hashing import digest, random_stream
 from fl_aver.inference.bundle import MANIFEST, Bundle, HasAssets, SavedBranch, checksum
-from fl_aver.inference.presence import needs_of
+from fl_aver.inference.presence import Check, needs_of
 from fl_aver.settings import plain
+from fl_aver.study.finished import Finished
 from fl_aver.study.output import begin_writing
-from fl_aver.study.tables import Finished
-from fl_aver.tensors import load_tensors, save_tensors
-from fl_aver.training.client import Client
+from fl_aver.tensors import DamagedFile, load_tensors, save_tensors
 from fl_aver.training.plan import Training
 
 _SAMPLED_TAKES = 32
@@ -21,7 +25,6 @@ _SAMPLED_TAKES = 32
 
 def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> None:
     place = finished.showcase
-    holders = {client.name: finished.model_holder(place, client) for client in finished.present(place)}
     trainings = finished.trainings[place]
     begin_writing(folder.parent)
     folder.mkdir(exist_ok=True)
@@ -30,12 +33,12 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
         earlier.unlink(missing_ok=True)
     synthetic = bool(provenance.get("protocol", {}).get("synthetic"))
     branches: dict[str, SavedBranch] = {
-        training.name: _save_branch(folder, training, holders, synthetic) for training in trainings
+        training.name: _save_branch(folder, finished, training, synthetic) for training in trainings
     }
     assets = [name for saved in branches.values() for name in saved.assets.values()]
     bundle = Bundle(
         classes=trainings[0].classes,
-        clients=tuple(holders),
+        clients=tuple(client.name for client in finished.present(place)),
         branches=branches,
         voting=finished.study.voting,
         fusion=finished.study.fusion,
@@ -45,7 +48,9 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
     write_json(folder / MANIFEST, plain(bundle))
 
 
-def _save_branch(folder: Path, training: Training, holders: dict[str, Client], synthetic: bool) -> SavedBranch:
+def _save_branch(folder: Path, finished: Finished, training: Training, synthetic: bool) -> SavedBranch:
+    place = finished.showcase
+    clients = finished.present(place)
     copies: dict[Path, str] = {}
 
     def copied(source: Path, name: str = "") -> str:
@@ -55,25 +60,31 @@ def _save_branch(folder: Path, training: Training, holders: dict[str, Client], s
             save_tensors(folder / copies[source], load_tensors(source)[0])
         return copies[source]
 
-    files = {name: tuple(map(copied, holder.model_files(training))) for name, holder in holders.items()}
+    files = {client.name: tuple(map(copied, finished.model_files(place, client, training))) for client in clients}
     weights = {name: paths for name, paths in files.items() if paths}
     if training.sources:
         return SavedBranch(branch=training.branch, encoder=None, weights=weights)
-    features = next(iter(holders.values())).features(training)
+    features = clients[0].features(training)
     front_end = features.front_end
     assets = front_end.assets() if isinstance(front_end, HasAssets) else {}
     return SavedBranch(
         branch=training.branch,
         encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
         weights=weights,
-        needs=needs_of(front_end, _sampled_takes(training, holders), synthetic),
+        needs=_needs(features, [u for client in clients for u in client.holding(training).train], synthetic),
         assets={name: shutil.copyfile(path, folder / f"{training.name}-{name}").name for name, path in assets.items()},
     )
 
 
-def _sampled_takes(training: Training, holders: dict[str, Client]) -> list[FileRecording]:
-    """Some of the takes that this branch was trained on."""
-    distinct = {holder.name: holder for holder in holders.values()}.values()
-    takes = [(holder, take) for holder in distinct for take in holder.holding(training).train]
-    sample = [takes[index] for index in random_stream("sampled takes").permutation(len(takes))[:_SAMPLED_TAKES]]
-    return [FileRecording.of(take) for holder, take in sample if len(holder.features(training).windows(take))]
+def _needs(features: FeatureCache, trained_on: Sequence[Utterance], synthetic: bool) -> tuple[Check, ...]:
+    """Found by decoding a sample of the takes again. That outlasts a small training, so the answer is cached."""
+    takes = sorted(trained_on, key=lambda take: take.id)
+    drawn = [takes[index] for index in random_stream("sampled takes").permutation(len(takes))[:_SAMPLED_TAKES]]
+    sample = [take for take in drawn if len(features.windows(take))]
+    key = digest([dict(take.content) for take in sample], synthetic, code_version(needs_of.__module__))
+    path = features.folder / f"needs-{key}.safetensors"
+    with suppress(DamagedFile):
+        return tuple(load_tensors(path)[1]["needs"])
+    needs = needs_of(features.front_end, [FileRecording.of(take) for take in sample], synthetic)
+    save_tensors(path, {}, {"needs": needs})
+    return needs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fl_aver.corpus.utterance import Utterance
-from fl_aver.study.tables import Finished
+from fl_aver.study.finished import Finished
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Training
 

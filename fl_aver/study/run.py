@@ -13,18 +13,18 @@ from fl_aver.federation.job import Job
 from fl_aver.federation.lanes import meanwhile
 from fl_aver.federation.server_app import Outcome, serve
 from fl_aver.processor import resolve_device
-from fl_aver.results.folder import Run, write_run
-from fl_aver.results.scores import mean_scores, tally
-from fl_aver.results.tables import Tables, conform
+from fl_aver.results.folder import Run, save_run, scored_run
+from fl_aver.results.tables import Tables
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
+from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.housekeeping import using_cache
 from fl_aver.study.jobs import Place, plan_jobs
 from fl_aver.study.membership import membership
 from fl_aver.study.output import claimed_output
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
-from fl_aver.study.tables import Finished, tabulate
+from fl_aver.study.tables import left_out_caveats, tabulate
 from fl_aver.training.client import Workspace
 
 
@@ -41,7 +41,8 @@ def run_study(study: Study) -> Run:
             study = readable_branches(study, listing, workspace)
             population = populate(study, listing, workspace)
         with _timed(timings, "training"):
-            outcomes = _train(study, population, workspace)
+            plan = plan_jobs(study, population.classes, population.folds)
+            outcomes = _train(study, plan, population, workspace)
         with _timed(timings, "scoring"):
             trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
             finished = Finished(study, trainings, population.clients, population.pooled)
@@ -55,25 +56,20 @@ def run_study(study: Study) -> Run:
             "device": workspace.device,
             "timings": timings | {"total": sum(timings.values())},
         }
-        if left_out := int(tables.rounds["left_out"].sum()):
-            caveat = f"{left_out} update(s) were late or refused, and left out; rounds.csv says whose."
-            facts["protocol"]["caveats"].append(caveat)
+        facts["protocol"]["caveats"] += left_out_caveats(tables.rounds)
         if study.membership:
             facts["membership"] = membership(finished)
-        if privacy := study.privacy.statement(chain(*plan_jobs(study, population.classes, population.folds).values())):
+        if privacy := study.privacy.statement(chain(*plan.values())):
             facts["privacy"] = privacy
         return hand_over(finished, config, facts, tables)
 
 
 def hand_over(finished: Finished, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:
     """Writes the model, and then the rest of the run folder, whose summary marks it as finished."""
-    folder = finished.study.output_dir.expanduser()
-    classes = list(facts["protocol"]["classes"])
-    decisions = tally(conform("predictions", tables.predictions, classes), conform("counts", None, classes), classes)
-    scores = mean_scores(decisions, len(classes)).to_dict("records")
-    provenance = {"protocol": facts["protocol"], "scores": scores, "privacy": facts.get("privacy")}
-    save_model(folder / "model", finished, provenance)
-    return write_run(folder, config, facts, tables)
+    run = scored_run(finished.study.output_dir.expanduser(), config, facts, tables)
+    provenance = {"protocol": facts["protocol"], "scores": run.summary["scores"], "privacy": facts.get("privacy")}
+    save_model(run.folder / "model", finished, provenance)
+    return save_run(run)
 
 
 def protocol(study: Study, population: Population) -> dict[str, Any]:
@@ -95,8 +91,9 @@ def protocol(study: Study, population: Population) -> dict[str, Any]:
     }
 
 
-def _train(study: Study, population: Population, workspace: Workspace) -> dict[Place, list[Outcome]]:
-    plan = plan_jobs(study, population.classes, population.folds)
+def _train(
+    study: Study, plan: dict[Place, list[Job]], population: Population, workspace: Workspace
+) -> dict[Place, list[Outcome]]:
     central = [job for place, jobs in plan.items() if place.arm == "centralized" for job in jobs]
     outcomes: dict[Job, Outcome] = {}
 

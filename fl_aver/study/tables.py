@@ -1,116 +1,71 @@
-"""Scores finished trainings on each client's held-out utterances, and lays the results out as tables."""
+"""Lays a finished study's results out as tables."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fl_aver.corpus.utterance import NO_SPEAKER, SUBSETS, Utterance
-from fl_aver.federation.lanes import Lanes, lanes_for
-from fl_aver.progress import track
-from fl_aver.results.tables import Tables, probability_columns
-from fl_aver.study.config import Study
+from fl_aver.corpus.utterance import NO_SPEAKER, SUBSETS
+from fl_aver.results.tables import COLUMNS, Tables, probability_columns
+from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place
+from fl_aver.study.scoring import Decided, HeldOut, score
 from fl_aver.training.client import Client
-from fl_aver.training.decision import vote
-from fl_aver.training.plan import Training
+from fl_aver.training.store import TrainingStore
 
 MOST_EMBEDDINGS = 400
 
 
-@dataclass(frozen=True)
-class Finished:
-    """A study's trainings, and the clients that hold their models."""
-
-    study: Study
-    trainings: Mapping[Place, Sequence[Training]]
-    clients: Sequence[Client]
-    pooled: Client | None = None
-
-    def present(self, place: Place) -> list[Client]:
-        return [client for client in self.clients if (place.seed, place.fold) in client.holdings]
-
-    def model_holder(self, place: Place, client: Client) -> Client:
-        return self.pooled if self.pooled and place.arm == "centralized" else client
-
-    @property
-    def showcase(self) -> Place:
-        """The place whose model is handed over: the first seed and fold, so no score chooses it."""
-        preference = ("federated", "centralized", "local")
-        return min(self.trainings, key=lambda place: preference.index(place.arm))
-
-
-class _Predictions:
-    """Gathers columns and builds one frame at the end, since a frame per client is slow with many clients."""
-
-    def __init__(self) -> None:
-        self.rows: list[tuple[Any, ...]] = []
-        self.probabilities: list[np.ndarray] = []
-
-    def add(self, place: Place, client: str, utterances: Sequence[Utterance], voted: Mapping[str, np.ndarray]) -> None:
-        for branch, probabilities in voted.items():
-            known = ~np.isnan(probabilities[:, 0])
-            self.probabilities.append(probabilities[known])
-            self.rows += [
-                (*place, client, "" if u.speaker == NO_SPEAKER else u.speaker, u.id, u.emotion, branch)
-                for u, is_known in zip(utterances, known, strict=True)
-                if is_known
-            ]
-
-    def frame(self, classes: Sequence[str]) -> pd.DataFrame:
-        if not self.rows:
-            return pd.DataFrame()
-        keys = pd.DataFrame(self.rows, columns=[*Place._fields, "client", "speaker", "utterance", "label", "branch"])
-        return keys.join(pd.DataFrame(np.concatenate(self.probabilities), columns=probability_columns(list(classes))))
-
-
 def tabulate(finished: Finished) -> Tables:
-    predictions, validation, windows = _Predictions(), _Predictions(), []
-    work = [(place, client) for place in finished.trainings for client in finished.present(place)]
-
-    def score(place: Place, client: Client) -> list[tuple[Any, ...]]:
-        holding = client.holdings[place.seed, place.fold]
-        parts = ((holding.test, predictions), (holding.validation, validation))
-        return [(held, table, *_decide(finished, place, client, held)) for held, table in parts if held]
-
-    lanes = lanes_for(len(work), finished.study.threads, "cpu")
-    scored = track(Lanes().run([partial(score, *item) for item in work], lanes), "Scoring", len(work))
-    for (place, client), parts in zip(work, scored, strict=True):
-        for utterances, table, voted, counts in parts:
-            table.add(place, client.name, utterances, voted)
-            if table is predictions:
-                windows += [{**place._asdict(), "client": client.name, **count} for count in counts]
-    classes = finished.trainings[finished.showcase][0].classes
+    scored, classes = score(finished), finished.trainings[finished.showcase][0].classes
+    tested, validated = ([one for one in scored if one[0].subset == subset] for subset in ("test", "validation"))
     return Tables(
-        predictions=predictions.frame(classes),
-        validation=validation.frame(classes),
-        windows=pd.DataFrame(windows),
+        predictions=_predictions(tested, classes),
+        validation=_predictions(validated, classes),
+        windows=pd.DataFrame(_windows(tested), columns=COLUMNS["windows"]),
         holdings=pd.DataFrame(_holdings(finished.clients)),
-        rounds=pd.DataFrame(_rounds(finished)),
+        rounds=rounds_table(_stores(finished)),
         embeddings=pd.DataFrame(_embeddings(finished)) if finished.study.embeddings else None,
     )
 
 
-def _decide(
-    finished: Finished, place: Place, client: Client, utterances: Sequence[Utterance]
-) -> tuple[dict[str, np.ndarray], list[dict[str, Any]]]:
-    """Each branch's voted probabilities with the fused ones, and how many windows each branch got right."""
-    holder = finished.model_holder(place, client)
-    voted: dict[str, np.ndarray] = {}
-    counts = []
-    for training in finished.trainings[place]:
-        examples = holder.examples_of(training, utterances)
-        if (probabilities := holder.predict(training, examples)) is None:
-            voted[training.name] = np.full((len(utterances), len(training.classes)), np.nan)
-            continue
-        voted[training.name] = vote(probabilities, examples.counts, finished.study.voting)
-        correct = int((probabilities.argmax(axis=1) == examples.labels).sum())
-        counts.append({"branch": training.name, "windows": len(examples), "correct": correct})
-    return voted | finished.study.fusion.fuse(voted), counts
+def rounds_table(stores: Iterable[tuple[Place, str, TrainingStore]]) -> pd.DataFrame:
+    """The histories of these trainings, each given with its place and branch."""
+    rows = []
+    for place, branch, store in stores:
+        where = {**place._asdict(), "branch": branch}
+        rows += [where | vars(record) for record in store.history()]
+    return pd.DataFrame(rows)
+
+
+def left_out_caveats(rounds: pd.DataFrame) -> list[str]:
+    left_out = int(rounds["left_out"].sum()) if len(rounds) else 0
+    return [f"{left_out} update(s) were late or refused, and left out; rounds.csv says whose."] if left_out else []
+
+
+def _predictions(scored: Sequence[tuple[HeldOut, Decided]], classes: Sequence[str]) -> pd.DataFrame:
+    """One frame is built at the end, since a frame per client is slow with many clients."""
+    if not scored:
+        return pd.DataFrame()
+    rows, probabilities = [], []
+    for part, decided in scored:
+        where = (*part.place, part.client.name)
+        takes = [("" if u.speaker == NO_SPEAKER else u.speaker, u.id, u.emotion) for u in part.utterances]
+        for branch, voted in decided.probabilities.items():
+            known = np.flatnonzero(~np.isnan(voted[:, 0]))
+            probabilities.append(voted[known])
+            rows += [(*where, *takes[index], branch) for index in known.tolist()]
+    keys = pd.DataFrame(rows, columns=COLUMNS["predictions"])
+    return keys.join(pd.DataFrame(np.concatenate(probabilities), columns=probability_columns(list(classes))))
+
+
+def _windows(scored: Sequence[tuple[HeldOut, Decided]]) -> Iterator[tuple[Any, ...]]:
+    for part, decided in scored:
+        for branch, counts in decided.windows.items():
+            if counts.any():
+                yield *part.place, part.client.name, branch, *counts.sum(axis=0)
 
 
 def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
@@ -122,14 +77,14 @@ def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
                     yield {**where, "emotion": emotion, "utterances": count}
 
 
-def _rounds(finished: Finished) -> Iterator[dict[str, Any]]:
+def _stores(finished: Finished) -> Iterator[tuple[Place, str, TrainingStore]]:
+    """Each training once, however many clients have its model."""
     for place, trainings in finished.trainings.items():
-        holders = [finished.model_holder(place, client) for client in finished.present(place)]
+        clients = finished.present(place)
         for training in trainings:
-            stores = [holder.store(training) for holder in holders if holder.model_files(training)]
-            for store in {store.folder: store for store in stores}.values():
-                for record in store.history():
-                    yield {**place._asdict(), "branch": training.name, **vars(record)}
+            users = {files[0]: c for c in clients if (files := finished.model_files(place, c, training))}
+            for client in users.values():
+                yield place, training.name, finished.model_holder(place, client).store(training)
 
 
 def _embeddings(finished: Finished) -> Iterator[dict[str, Any]]:
