@@ -50,13 +50,14 @@ class Federation:
 
     def sites(self) -> dict[str, bytes]:
         """Each member's public key. It is read afresh, so a revocation holds for a study that is running."""
-        found = {}
-        for path in sorted((self.folder / "sites").glob("*.pem")):
-            try:
-                found[path.stem] = path.read_bytes()
-            except FileNotFoundError:  # Revoked since the listing.
-                continue
-        return found
+        names = [path.stem for path in sorted((self.folder / "sites").glob("*.pem"))]
+        return {name: key for name in names if (key := self.key_of(name))}
+
+    def key_of(self, site: str) -> bytes | None:
+        try:
+            return self._key_file(site).read_bytes()
+        except FileNotFoundError:
+            return None
 
     def invite(self, site: str, to: Path | None = None) -> Invitation:
         """The site's private key is in the invitation alone."""

@@ -54,12 +54,12 @@ class LinkGrid(Grid):
                 _ttl=_NEVER_SECONDS,
             )
             self._sent[message_id] = message
-            self._mailboxes.post(message)
+        self._mailboxes.post(self._sent[message_id] for message_id in ids)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         self._mailboxes.members()  # Drops the sites that have been revoked meanwhile.
-        replies = [reply for each in message_ids if (reply := self._mailboxes.reply_to(self._sent[each]))]
+        replies = self._mailboxes.replies_to(self._sent[each] for each in message_ids)
         self._withdraw({reply.metadata.reply_to_message_id for reply in replies})
         return replies
 

@@ -1,6 +1,7 @@
 """The SuperLink's mailboxes, adapted to sites that work on one message at a time."""
 
 import threading
+from collections.abc import Iterable
 
 from flwr.app import Error, Message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, ErrorCode, Status
@@ -25,6 +26,8 @@ class Mailboxes(InMemoryLinkState):
         self.run_id = self.create_run(None, None, None, {}, NOOP_FEDERATION_ID, None, None, TaskType.SERVER_APP)
         # Take `lock` itself, not this: Ctrl-C can strike inside a Condition's `with` and leave it locked.
         self.changed = threading.Condition(self.lock)
+        # Apart from `changed`, or every reply would wake every idle site's poll.
+        self._posted = threading.Condition(self.lock)
         self._federation = federation
         self._closed = False
 
@@ -41,31 +44,44 @@ class Mailboxes(InMemoryLinkState):
                     self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_SECONDS, name=name)
             return [self.nodes[self.node_public_key_to_node_id[key]] for key in sites.values()]
 
+    def member(self, key: bytes) -> NodeInfo | None:
+        """The one of `members` that has this key. For a known key it reads one file, however many sites there are."""
+        with self.lock:
+            node = self.nodes.get(self.node_public_key_to_node_id.get(key, 0))
+            if node and self._federation.key_of(node.name) == key:
+                return node
+            return next((node for node in self.members() if node.public_key == key), None)
+
     def online(self) -> set[int]:
         return self.get_nodes(self.run_id)
 
-    def post(self, message: Message) -> None:
-        """Leaves a message for a site, if it is connected."""
+    def post(self, messages: Iterable[Message]) -> None:
+        """Leaves the messages for those of their sites that are connected."""
         with self.lock:
-            if message.metadata.dst_node_id in self.online() and self.store_message_ins(message):
-                self.object_store.preregister(self.run_id, ObjectTree(object_id=message.metadata.message_id))
-                self.changed.notify_all()
+            online = self.online()
+            for message in messages:
+                if message.metadata.dst_node_id in online and self.store_message_ins(message):
+                    self.object_store.preregister(self.run_id, ObjectTree(object_id=message.metadata.message_id))
+            self._posted.notify_all()
 
-    def reply_to(self, message: Message) -> Message | None:
-        """The site's reply, an error if the site has gone, or None while it is at work."""
-        message_id = message.metadata.message_id
+    def replies_to(self, messages: Iterable[Message]) -> list[Message]:
+        """Each site's reply, or an error if the site has gone. There is none from a site that is at work."""
+        replies = []
         with self.lock:
-            if reply_id := self.message_ins_id_to_message_res_id.get(message_id):
-                return self.message_res_store[reply_id]
-            if message_id in self.message_ins_store and message.metadata.dst_node_id in self.online():
-                return None
-        return Message(Error(ErrorCode.NODE_UNAVAILABLE, "it is not connected"), reply_to=message)
+            online = self.online()
+            for message in messages:
+                message_id = message.metadata.message_id
+                if reply_id := self.message_ins_id_to_message_res_id.get(message_id):
+                    replies.append(self.message_res_store[reply_id])
+                elif message_id not in self.message_ins_store or message.metadata.dst_node_id not in online:
+                    replies.append(Message(Error(ErrorCode.NODE_UNAVAILABLE, "it is not connected"), reply_to=message))
+        return replies
 
     def close(self) -> None:
         """Releases the polls that are being held open."""
         with self.lock:
             self._closed = True
-            self.changed.notify_all()
+            self._posted.notify_all()
 
     def activate_node(self, node_id: int, heartbeat_interval: float) -> bool:
         # Flower would keep a restarted site out until its old self had timed out.
@@ -86,7 +102,7 @@ class Mailboxes(InMemoryLinkState):
             ]
 
         with self.lock:
-            self.changed.wait_for(lambda: self._closed or unanswered(), POLL_SECONDS)
+            self._posted.wait_for(lambda: self._closed or unanswered(), POLL_SECONDS)
             return unanswered()[:limit]
 
     def store_message_and_object_tree(

@@ -114,7 +114,7 @@ class StudyGrid(LinkGrid):
         return Message(pack(answer), reply_to=request) if isinstance(answer, dict) else reply
 
     def _publish(self) -> Status:
-        online = {node.node_id for node in self.get_nodes()}
+        online = self._mailboxes.online()
         working = {message.metadata.dst_node_id for message in self._sent.values()}
         states: dict[str, SiteState] = {
             node.name: "not connected" if node_id not in online else "working" if node_id in working else "connected"

@@ -16,6 +16,8 @@ from fl_aver.federation.deployment.invitation import join_address
 from fl_aver.federation.deployment.link_state import Mailboxes
 
 _SHUTDOWN_SECONDS = 10.0
+# uvicorn counts a connection as idle once a model is in its buffer, and would cut a download that takes longer.
+_IDLE_SECONDS = 3600
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -41,7 +43,7 @@ def superlink(federation: Federation, listener: socket.socket) -> Iterator[Mailb
         ws="none",
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=60,
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=1,
     )
     config.load()

@@ -1,10 +1,12 @@
 """A site's SuperNode. It hands messages to the ClientApp that it was given, and never fetches an app bundle."""
 
+import io
 import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import httpx
 from flwr.app import Message
@@ -13,6 +15,7 @@ from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest, Pul
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node
+from flwr.supercore.protobuf.client import ProtobufCall, ProtobufRequestContext
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
@@ -31,6 +34,15 @@ from fl_aver.federation.deployment.wire import (
 _RETRY_SECONDS = 1.0
 
 
+class _InPieces:
+    """The time limit holds for each write. A model that is written at once would never get through a slow link."""
+
+    def intercept(self, context: ProtobufRequestContext, call_next: ProtobufCall) -> httpx.Response:
+        request = context.request
+        request.stream = httpx.Request(request.method, request.url, content=io.BytesIO(request.content)).stream
+        return call_next(context)
+
+
 class Fleet(FleetHttpClient):
     """Flower's Fleet client, tied to the one coordinator of an invitation."""
 
@@ -39,8 +51,8 @@ class Fleet(FleetHttpClient):
         trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         trust.minimum_version = ssl.TLSVersion.TLSv1_3
         trust.load_verify_locations(cadata=invitation.certificate)
-        signer = NodeAuthHttpInterceptor(key, key.public_key())
-        super().__init__(f"https://{invitation.address}", interceptors=[signer], verify=trust, timeout=2 * POLL_SECONDS)
+        steps: list[Any] = [NodeAuthHttpInterceptor(key, key.public_key()), _InPieces()]
+        super().__init__(f"https://{invitation.address}", interceptors=steps, verify=trust, timeout=2 * POLL_SECONDS)
         self._client.follow_redirects = False
         self._client.headers.update({VERSION_HEADER: VERSION, INSTALLATION_HEADER: installation})
         self._public_key = public_half(invitation.key).encode()

@@ -1,4 +1,5 @@
 import dataclasses
+import datetime
 import socket
 import ssl
 import threading
@@ -9,9 +10,12 @@ import numpy as np
 import pytest
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, Metadata, RecordDict
 from flwr.common.constant import SUPERLINK_NODE_ID, ErrorCode
+from flwr.proto.fleet_pb2 import DeactivateNodeRequest
+from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.date import now
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
+from flwr.superlink.routers.fleet import node_auth
 from flwr.supernode import node_auth_http_interceptor
 
 from fl_aver.errors import UserError
@@ -93,6 +97,46 @@ def test_a_members_public_key_is_not_enough(link):
         fleet._interceptors[0]._private_key = load_key(new_key())
         with pytest.raises(httpx.HTTPStatusError, match="401"):
             fleet.activate()
+
+
+def test_a_member_cannot_activate_deactivate_or_keep_alive_another(link):
+    with Fleet(link.federation.invite("a"), "here") as a, Fleet(link.federation.invite("b"), "here") as b:
+        node_b, a._public_key = b.activate(), b._public_key
+        for act in (
+            a.activate,
+            lambda: a.DeactivateNode(DeactivateNodeRequest(node_id=node_b.node_id)),
+            lambda: a.SendNodeHeartbeat(SendNodeHeartbeatRequest(node=node_b, heartbeat_interval=10)),
+        ):
+            with pytest.raises(httpx.HTTPStatusError, match="401"):
+                act()
+        assert link.grid.get_node_ids() == [node_b.node_id]
+
+
+def test_an_upload_may_outlast_its_signature_and_any_one_write(link, monkeypatch):
+    began, later, written, send = threading.Event(), [], [], ssl.SSLSocket.send
+
+    def slowly(connection, data):
+        written.append(len(data))
+        if sum(written) > 500_000:
+            began.wait(WAIT)
+            later.append(datetime.timedelta(hours=1))
+        return send(connection, data)
+
+    def coordinators_time():
+        time = now() + max(later, default=datetime.timedelta())
+        began.set()
+        return time
+
+    with Fleet(link.federation.invite("a"), "here") as fleet:
+        node = fleet.activate()
+        ids = link.grid.push_messages([message(node.node_id, RecordDict({"say": ConfigRecord({"text": "x" * 10**6})}))])
+        reply = echo(*fleet.pull(node))
+        monkeypatch.setattr(node_auth, "now", coordinators_time)
+        monkeypatch.setattr(ssl.SSLSocket, "send", slowly)
+        fleet.push(node, reply)
+    assert link.grid.pull_messages(ids)[0].has_content()
+    assert later
+    assert max(written) <= 2**16
 
 
 def test_revoking_a_site_at_work_drops_it_and_its_reply(link):
