@@ -1,5 +1,8 @@
 """For notebooks and programs: run a study, and read or compare finished ones."""
 
+from importlib.util import find_spec
+
+from fl_aver.errors import UserError
 from fl_aver.overrides import load_study
 from fl_aver.report.page import write_report
 from fl_aver.results.folder import Run, find_runs, read_run
@@ -13,6 +16,8 @@ REPORT = "report.html"
 
 def simulate(study: Study) -> Run:
     """Runs the study, or goes on with it, and writes its run folder and report."""
+    if study.tensorboard and not find_spec("tensorboard"):
+        raise UserError("TensorBoard logging needs an extra: pip install '.[tensorboard]'.")
     run = run_study(study)
     write_report([run], run.folder / REPORT)
     if study.tensorboard:

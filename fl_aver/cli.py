@@ -10,7 +10,7 @@ from fl_aver.deploy.commands import client, server
 from fl_aver.errors import exit_on_failure
 from fl_aver.inference.commands import export, predict
 from fl_aver.live.commands import live
-from fl_aver.startup import exit_quickly
+from fl_aver.startup import begin_command
 
 app = typer.Typer(
     help="Federated audio-visual emotion recognition.",
@@ -23,6 +23,22 @@ app.add_typer(server, name="server")
 app.add_typer(client, name="client")
 
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as in dataset=ravdess dataset.root=DIR.")]
+ConfigDir = Annotated[Path | None, typer.Option("--config-dir", "-cd", help="A folder with config groups of your own.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fl-aver {version('fl-aver')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 @app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -35,12 +51,14 @@ def simulate(context: typer.Context) -> None:
 
 @app.command()
 def inspect(
-    overrides: Overrides = None, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+    overrides: Overrides = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config_dir: ConfigDir = None,
 ) -> None:
     """Check a corpus without training."""
     from fl_aver.overrides import load_study
 
-    study = load_study(overrides or [])
+    study = load_study(overrides or [], config_dir)
 
     from fl_aver.corpus.load import load_corpus
     from fl_aver.features.survey import survey
@@ -103,6 +121,6 @@ for command in (predict, export, live):
 
 
 def main() -> None:
-    exit_quickly()
+    begin_command()
     with exit_on_failure():
         app()

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from fl_aver.errors import exit_on_failure
-from fl_aver.startup import exit_quickly, loading
+from fl_aver.startup import begin_command, loading
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--resolve", action="store_true", help="with --cfg: fill in the references")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with config groups of your own")
     options = parser.parse_intermixed_args(arguments)
-    exit_quickly()
+    begin_command()
     with exit_on_failure():
         with loading():
             work = _prepared(options)
@@ -28,13 +28,12 @@ def _prepared(options: argparse.Namespace) -> Callable[[], None]:
     """Imports only what is asked for, and checks a study's settings before PyTorch loads."""
     from omegaconf import OmegaConf
 
-    from fl_aver.overrides import completed, compose_config, quoted, shipped_sweep, to_study
+    from fl_aver.overrides import completed, compose_config, resolved, shipped_sweep, to_study
 
-    overrides = completed(options.overrides, sweeping=options.multirun)
-    if options.config_dir:
-        overrides.append(f"hydra.searchpath=[{quoted(f'file://{options.config_dir.resolve()}')}]")
+    overrides = completed(options.overrides, options.config_dir, sweeping=options.multirun)
     if options.cfg:
-        return partial(print, OmegaConf.to_yaml(compose_config(overrides), resolve=options.resolve), end="")
+        config = compose_config(overrides)
+        return partial(print, OmegaConf.to_yaml(resolved(config) if options.resolve else config), end="")
     if (swept := shipped_sweep(overrides)) or options.multirun:
         from fl_aver.sweep import sweep
 

@@ -1,14 +1,19 @@
-"""Keeps the garbage collector away from what libraries define: searching that costs a command about a second."""
+"""What a command sets up in its process. Searching libraries' objects for garbage would cost it about a second."""
 
 import atexit
 import gc
+import io
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-def exit_quickly() -> None:
-    """The last collection would only free memory that the system is about to take back."""
+def begin_command() -> None:
+    # The last collection would only free memory that the system is about to take back.
     atexit.register(gc.freeze)
+    # Users' names are printed, and a redirect may be unable to encode them.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @contextmanager

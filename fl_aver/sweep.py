@@ -1,6 +1,7 @@
 """Sweeps, through Hydra's own sweepers and launchers."""
 
 import json
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -12,26 +13,24 @@ from tempfile import TemporaryDirectory
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import IntervalSweep, Override
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from fl_aver.errors import UserError, describe_failure
 from fl_aver.files import write_text
-from fl_aver.overrides import CONFIG_MODULE, compose_config, parse, quoted, to_study
+from fl_aver.overrides import CONFIG_MODULE, compose_config, parse, quoted, sweeper_config, swept_values, to_study
 from fl_aver.progress import console
 from fl_aver.study.config import Study
 
 _SEARCH = "hydra/sweeper=optuna"
-# Optuna minimises by default. Its seed makes a search that is run again propose the same trials, which are cached.
-_SEARCH_DEFAULTS = ("hydra.sweeper.direction=maximize", "hydra.sweeper.sampler.seed=0")
 _TRIES = 4
 _PLAN = "sweep.json"
 
 
 def sweep(overrides: Sequence[str]) -> None:
     """Runs every job, also after one has failed, and ends with a comparison of those that finished."""
-    searching = _SEARCH in overrides
-    given = {override.partition("=")[0] for override in overrides}
-    defaults = [default for default in _SEARCH_DEFAULTS if searching and default.partition("=")[0] not in given]
+    sweeper = sweeper_config(overrides)
+    searching = "optuna" in sweeper["_target_"]
+    defaults = _search_defaults(sweeper) if searching else []
     studies = _probe(parse(overrides), searching)
     if searching and not all(study.split.validation for study in studies):
         raise UserError("A search optimises a validation score, so split.validation must be above 0.")
@@ -43,11 +42,17 @@ def sweep(overrides: Sequence[str]) -> None:
     _claim(folder, overrides)
     # Jobs may run in other processes or on other machines, so each leaves a file that says how it ended.
     with TemporaryDirectory(prefix=".jobs-", dir=folder) as scratch:
-        _launch([*overrides, *defaults], folder, Path(scratch))
+        _launch([*defaults, *overrides], folder, Path(scratch))
         endings = {int(path.name): path.read_text(encoding="utf-8") for path in Path(scratch).iterdir()}
     _compare(folder, sorted(number for number, failure in endings.items() if not failure))
     if failed := sorted(number for number, failure in endings.items() if failure):
         raise UserError(f"{len(failed)} of {len(endings)} jobs failed. Job {failed[0]}: {endings[failed[0]]}")
+
+
+def _search_defaults(sweeper: DictConfig) -> list[str]:
+    """Optuna minimises by default. A seed makes a search that is run again propose the same, cached, trials."""
+    unseeded = "seed" in sweeper.sampler and sweeper.sampler.seed is None
+    return ["hydra.sweeper.direction=maximize", *(["hydra.sweeper.sampler.seed=0"] if unseeded else [])]
 
 
 def _claim(folder: Path, overrides: Sequence[str]) -> None:
@@ -62,11 +67,14 @@ def _claim(folder: Path, overrides: Sequence[str]) -> None:
 def _probe(overrides: Sequence[Override], searching: bool) -> list[Study]:
     """Checks enough jobs to show each swept value once, so that a bad one is refused before any work."""
     choices = [_choices(override, searching) for override in overrides]
-    studies = []
+    studies, first = [], None
     for index in range(max(map(len, choices))):
         job = [values[min(index, len(values) - 1)] for values in choices]
         try:
-            studies.append(to_study(compose_config(job)))
+            config = compose_config(job)
+            # All jobs see one ${now:...}, as they will in Hydra's sweep.
+            OmegaConf.copy_cache(first := first or config, config)
+            studies.append(to_study(config))
         except UserError:
             # Each value may be sound, as audio=none and video=none are. Then only this one job will fail.
             if not all(_fits_somewhere(choices, place, value) for place, value in enumerate(job)):
@@ -88,7 +96,7 @@ def _choices(override: Override, searching: bool) -> list[str]:
     sweep = override.value()
     if isinstance(sweep, IntervalSweep) and not searching:
         raise UserError(f"{override.input_line} needs a search. Add {_SEARCH}, or list the values.")
-    values = [sweep.start, sweep.end] if isinstance(sweep, IntervalSweep) else list(override.sweep_string_iterator())
+    values = [sweep.start, sweep.end] if isinstance(sweep, IntervalSweep) else swept_values(override)
     if not values:
         raise UserError(f"{override.input_line} gives no values. A range ends before its second number.")
     return [f"{override.get_key_element()}={value}" for value in values]
@@ -99,7 +107,7 @@ def _launch(overrides: Sequence[str], folder: Path, endings: Path) -> None:
     def job(config: DictConfig) -> float:
         return _run_job(config, folder, endings)
 
-    with _command_line(["--multirun", *overrides, f"hydra.sweep.dir={quoted(folder)}"]):
+    with _command_line(["--multirun", *overrides, f"hydra.sweep.dir={quoted(_literal(folder))}"]):
         job()
 
 
@@ -110,7 +118,7 @@ def _run_job(config: DictConfig, folder: Path, endings: Path) -> float:
     this = HydraConfig.get().job
     name = f"Job {this.num} ({this.override_dirname})"
     console.print(name)
-    config.output_dir = str(folder / str(this.num))
+    config.output_dir = _literal(folder / str(this.num))
     score, failure = None, ""
     try:
         score = simulate(to_study(config)).validation_score
@@ -120,6 +128,11 @@ def _run_job(config: DictConfig, folder: Path, endings: Path) -> float:
     (endings / str(this.num)).write_text(failure, encoding="utf-8")
     # Optuna would end the search at a NaN.
     return score or 0.0
+
+
+def _literal(path: Path) -> str:
+    """As a config value in which nothing is an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(path))
 
 
 def _compare(folder: Path, numbers: Sequence[int]) -> None:

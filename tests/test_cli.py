@@ -1,12 +1,16 @@
 import json
+import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
+import pytest
 from typer.testing import CliRunner
 
 from fl_aver import api
 from fl_aver.cli import app
+from fl_aver.errors import UserError
 
 
 def command(*arguments):
@@ -34,6 +38,29 @@ def test_a_config_group_of_ones_own(tmp_path):
     (tmp_path / "audio").mkdir()
     (tmp_path / "audio/mine.yaml").write_text("_target_: tests.tiny.TinyAudio")
     assert "TinyAudio" in command("simulate", "--config-dir", tmp_path, "audio=mine", "--cfg", "job")
+
+
+def test_inspect_takes_a_config_folder_too(tmp_path, demo_root):
+    (tmp_path / "dataset").mkdir()
+    (tmp_path / "dataset/mine.yaml").write_text(f"defaults: [demo, _self_]\nspeaker_count: 3\nroot: {demo_root}")
+    small = ("dataset=mine", "dataset.emotions=[anger,happiness,sadness]", f"cache_dir={tmp_path}/cache")
+    assert json.loads(command("inspect", "--json", "-cd", tmp_path, *small))["speakers"] == 3
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path):
+    arguments = [sys.executable, "-m", "fl_aver.simulate", "--cfg", "job", "output_dir=José"]
+    assert rb"Jos\xe9" in subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+
+
+def test_the_version():
+    assert command("--version") == f"fl-aver {version('fl-aver')}\n"
+
+
+def test_a_missing_extra_is_named_before_any_work(tiny_study, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(UserError, match="needs an extra"):
+        api.simulate(tiny_study("tensorboard=true"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_mistake_ends_with_one_line_and_no_traceback():

@@ -2,10 +2,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import hydra
 import pytest
 
 from fl_aver.errors import UserError
-from fl_aver.overrides import load_study
+from fl_aver.overrides import completed, load_study, parse, swept_values
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
 
@@ -49,6 +50,14 @@ def test_every_config_composes_and_survives_json(choice):
         (["audio._target_=os.system"], "must be a subclass"),
         (["audio._target_=nowhere.Thing"], "Cannot import"),
         (["audio.lr=${nothing}"], "nothing"),
+        (["output_dir="], "output_dir is empty"),
+        (["cache_dir=null"], "it must be a path"),
+        (["audio=3"], "Choose by name"),
+        (["audio=é"], "no audio called 'é'"),
+        (["experiment=null"], "needs a choice"),
+        (["~audio._target_"], "names no class"),
+        (["seeds=[1,2"], "Cannot read the override"),
+        (["hydra.run.dir=out"], "Write output_dir=out"),
     ],
 )
 def test_a_mistake_is_named_in_a_line(overrides, message):
@@ -67,6 +76,49 @@ def test_names_are_taken_as_typed():
     study = load_study(["dataset.speakers=[José, Ann Lee,1_0,1.10,007]", "split.test_speakers=[[1],[NA,null]]"])
     assert study.dataset.speakers == ("José", "Ann Lee", "1_0", "1.10", "007")
     assert study.split.test_speakers == (("1",), ("NA", "null"))
+
+
+def test_text_that_hydras_grammar_refuses_is_taken_as_typed():
+    study = load_study(["text=minilm", "text.tokenizer=/é (1).json", """++dataset.speakers=[O'Brien,"a, b",1_0]"""])
+    assert (study.text.tokenizer, study.dataset.speakers) == ("/é (1).json", ("O'Brien", "a, b", "1_0"))
+    (swept, _) = parse(completed(["dataset.root=/José,/a b"], sweeping=True))
+    assert swept_values(swept) == ["'/José'", "'/a b'"]
+
+
+def test_an_experiment_may_be_chosen_as_hydras_guide_does():
+    assert load_study(["+experiment=paper"]).federation == load_study(["experiment=paper"]).federation
+
+
+def test_a_program_that_uses_hydra_itself_keeps_its_configs(tmp_path):
+    (tmp_path / "own.yaml").write_text("mine: 1")
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        assert load_study(["federation.clients=5"]).federation.clients == 5
+        assert hydra.compose("own").mine == 1
+
+
+@pytest.mark.parametrize(
+    ("group", "content", "message"),
+    [
+        ("audio", b"_target_: [unclosed", "not valid YAML.*mine.yaml"),
+        ("audio", b"# caf\xe9", "UTF-8"),
+        ("audio", b"target: tests.tiny.TinyAudio", "names no class"),
+        ("experiment", b"voting: max", "@package _global_"),
+    ],
+)
+def test_a_mistake_in_ones_own_config_is_named(tmp_path, group, content, message):
+    (tmp_path / group).mkdir()
+    (tmp_path / group / "mine.yaml").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        load_study([f"{group}=mine"], tmp_path)
+
+
+def test_a_config_folder_is_never_ignored_silently(tmp_path, capsys):
+    with pytest.raises(UserError, match="no folder"):
+        load_study([], tmp_path / "typo")
+    (tmp_path / "audio").mkdir()
+    (tmp_path / "audio/cnn.yaml").write_text("lr: 1")
+    load_study([], tmp_path)
+    assert "cnn.yaml is ignored" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("experiment", [choice for choice in CHOICES if choice.startswith("experiment")])

@@ -82,6 +82,24 @@ def test_a_search_maximises_the_validation_score(sweep, tmp_path):
     assert yaml.safe_load((tmp_path / "my sweep/optimization_results.yaml").read_text())["best_value"] == max(scores)
 
 
+def test_a_search_that_an_experiment_sets_up_maximises_too(sweep, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    search = {"n_trials": 2, "n_jobs": 1, "params": {"audio.lr": "choice(1e-6,0.01)"}}
+    defaults = [{"override /hydra/sweeper": "optuna"}, {"override /hydra/sweeper/sampler": "grid"}]
+    text = yaml.safe_dump({"defaults": defaults, "hydra": {"sweeper": search}})
+    (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\n{text}")
+    overrides = sweep("experiment=mine", "arms=[federated]", "split.validation=0.5")
+    main(["--config-dir", str(tmp_path), *(one for one in overrides if not one.startswith("audio.lr"))])
+    low, high = sorted(run.validation_score for run in find_runs([tmp_path / "my sweep"]))
+    assert low < high == yaml.safe_load((tmp_path / "my sweep/optimization_results.yaml").read_text())["best_value"]
+
+
+def test_a_sweep_takes_a_glob_and_a_folder_named_by_the_time(sweep, tmp_path):
+    main(sweep("strategy=glob(fedavg*)", "arms=[federated]", f"output_dir={tmp_path}/" + r"\${a} ${now:%f}"))
+    (folder,) = tmp_path.glob("${a} *")
+    assert [run.config["strategy"]["_target_"].split(".")[-1] for run in find_runs([folder])] == ["Strategy", "FedAvgM"]
+
+
 def test_parallel_jobs_share_a_cache_and_go_on_after_sigkill(sweep, tiny_study, tmp_path):
     settings = ("federation.rounds=60", "arms=[federated]", "strategy=fedavgm")
     parallel = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "voting=mean,max")

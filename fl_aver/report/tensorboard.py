@@ -5,20 +5,16 @@ import shutil
 import time
 from pathlib import Path
 
-from fl_aver.errors import UserError
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
 from fl_aver.results.run import CURVES, Run
 from fl_aver.results.scores import METRICS, in_order
 
 
 def write_events(run: Run) -> Path:
     """Writes `tensorboard/ARM/` in the run's folder, so that TensorBoard draws the arms in one chart."""
-    try:
-        from tensorboard.compat.proto.event_pb2 import Event
-        from tensorboard.compat.proto.summary_pb2 import Summary
-        from tensorboard.summary.writer.event_file_writer import EventFileWriter
-    except ImportError as error:
-        raise UserError("TensorBoard logging needs an extra: pip install '.[tensorboard]'.") from error
-
     folder = run.folder / "tensorboard"
     curves, scores = run.learning_curves, run.scores
     for arm in in_order([*curves["arm"], *scores["arm"]]):

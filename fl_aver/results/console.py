@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -13,7 +14,7 @@ from fl_aver.results.comparison import choice, compare, varied_settings
 from fl_aver.results.run import Run
 from fl_aver.results.wording import ARM_TITLES, MISSING, interval, percent, points
 
-_MOST_CLIENTS, _MOST_SETTINGS = 8, 4
+_MOST_CLIENTS = 8
 
 
 def _text(words: object, style: str = "") -> Text:
@@ -73,6 +74,24 @@ def print_run(run: Run) -> None:
         console.print(_text(caveat, "yellow"))
 
 
+def _comparison(runs: Sequence[Run], rows: Sequence[Any], keys: list[str], best: int | None, apart: bool) -> Table:
+    """The settings stand `apart` in a column each, or else in one column, on a line each."""
+    short = [key.rpartition(".")[2] for key in keys]
+    headers = [name.replace("_", "\n") for name in short] if len(set(short)) == len(keys) else keys
+    table = _table(
+        ["Run", *(headers if apart else ["Settings"])],
+        ["Valid.\nUAR", "Test\nUAR", "Gain", "95% interval", "Time\n(s)"],
+    )
+    for index, (run, row) in enumerate(zip(runs, rows, strict=True)):
+        gain = run.gain()
+        listed = Text("\n").join(_text(f"{key}={row[key]}") for key in keys)
+        settings = [_text(row[key]) for key in keys] if apart else [listed]
+        scores = [percent(row["validation"]), percent(row["uar"]), points(row["gain"])]
+        scores += [interval(gain) if gain else MISSING, wording.duration(row["seconds"])]
+        table.add_row(_text(row["run"]), *settings, *map(_text, scores), style="bold" if index == best else "")
+    return table
+
+
 def print_comparison(runs: Sequence[Run]) -> None:
     console = Console(highlight=False)
     if not runs:
@@ -83,18 +102,10 @@ def print_comparison(runs: Sequence[Run]) -> None:
     keys = list(varied_settings(runs))
     best, sentence = choice(runs)
     console.print(_text(f"Fused scores in %. Varied: {', '.join(keys) or 'nothing'}."))
-    headers = [key.rpartition(".")[2].replace("_", "\n") for key in keys]
-    apart = len(keys) <= _MOST_SETTINGS and len(set(headers)) == len(keys)
-    table = _table(
-        ["Run", *(headers if apart else ["Settings"])],
-        ["Valid.\nUAR", "Test\nUAR", "Gain", "95% interval", "Time\n(s)"],
-    )
-    for index, (run, row) in enumerate(zip(runs, compare(runs).to_dict("records"), strict=True)):
-        gain = run.gain()
-        settings = [row[key] for key in keys] if apart else [" ".join(f"{key}={row[key]}" for key in keys)]
-        cells = [row["run"], *settings, percent(row["validation"]), percent(row["uar"])]
-        cells += [points(row["gain"]), interval(gain) if gain else MISSING, wording.duration(row["seconds"])]
-        table.add_row(*map(_text, cells), style="bold" if index == best else "")
+    rows = compare(runs).to_dict("records")
+    table = _comparison(runs, rows, keys, best, apart=True)
+    if console.measure(table, options=console.options.update_width(console.width + 1)).maximum > console.width:
+        table = _comparison(runs, rows, keys, best, apart=False)
     console.print("", table, "")
     console.print(_text(sentence))
     for caveat in dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run)):

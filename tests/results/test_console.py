@@ -71,6 +71,18 @@ def test_validation_data_picks_the_run_even_against_test_scores(tmp_path, printe
     assert choice([runs[0], made_up.write(tmp_path / "3", {"validation": good}, config={"seeds": [1]})])[0] is None
 
 
+@pytest.mark.parametrize("count", range(1, 7))
+def test_a_comparison_splits_no_value(tmp_path, printed, count):
+    names = ["mode", "rule", "upload", "optimizer", "lacking", "voting"][:count]
+    runs = [
+        made_up.write(tmp_path / str(job), made_up.tables(speakers=2), config=dict.fromkeys(names, value))
+        for job, value in enumerate(["federated", "validation_loss"])
+    ]
+    print_comparison(runs)
+    table = printed().partition("\N{BOX DRAWINGS LIGHT HORIZONTAL}")[2].partition("\n\n")[0]
+    assert table.count("federated") == table.count("validation_loss") == count
+
+
 def test_varied_settings_leave_out_folders_and_what_a_group_brings(tmp_path):
     strategies = [
         yaml.safe_load((resources.files("fl_aver.conf") / "strategy/fedavg.yaml").read_text()),

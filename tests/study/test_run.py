@@ -88,6 +88,20 @@ def test_a_client_without_video_trains_the_rest(tiny_study):
     np.testing.assert_allclose(*(own.get_group(branch).filter(regex="^p_") for branch in ("audio", "fused")))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ("conditions.faulty_clients=4",),
+        ("conditions.lacking_clients=4", "partition=per_speaker", "federation.clients=9"),
+        ("strategy=krum", "strategy.keep=3", "federation.fraction=0.7"),
+    ],
+)
+def test_more_clients_than_there_are_is_refused_before_any_features(tiny_study, tmp_path, settings):
+    with pytest.raises(UserError, match=r"=\d is more than the [23] client"):
+        run_study(tiny_study(*settings))
+    assert not (tmp_path / "cache/features").exists()
+
+
 @pytest.fixture
 def sounds(tmp_path):
     for number in range(24):
