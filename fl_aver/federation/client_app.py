@@ -1,9 +1,10 @@
 """The one ClientApp. Every runtime runs this, and it sends nothing but what is written here."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from time import perf_counter
+from typing import Any
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
@@ -13,13 +14,20 @@ from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.minimum import Safeguards
 from fl_aver.federation.request import Request
 from fl_aver.federation.updates import change_between, compress
-from fl_aver.federation.wire import Payload, pack, unpack
+from fl_aver.federation.wire import Payload, pack, tensors_of, text_of
 from fl_aver.training.client import Client
 
 
 @lru_cache(maxsize=16)
+def job_and_fields(text: str) -> tuple[Job, Mapping[str, Any]]:
+    """All clients of a round get one text, and checking it takes longer than a small client's training."""
+    fields = json.loads(text)
+    return _job(json.dumps(fields["job"])), fields
+
+
+@lru_cache(maxsize=16)
 def _job(text: str) -> Job:
-    """Every message repeats its job, and checking that takes longer than a small client's training."""
+    """One object from round to round, which caches find by identity."""
     return Job(**json.loads(text))
 
 
@@ -45,7 +53,7 @@ def train(request: Request) -> Payload:
     client, job = request.client, request.job
     weights, loss, examples = client.train(job.training, request.step, request.weights)
     change = change_between(request.weights, weights, client.update_scale)
-    parameters = {name for name, _ in client.learner(job.training).network.named_parameters()}
+    parameters = client.learner(job.training).parameters.keys()
     return Payload({"loss": loss, "examples": examples}, compress(change, job.federation.upload, parameters))
 
 
@@ -76,13 +84,12 @@ def client_app(open_client: Callable[[Context], Client], safeguards: Safeguards 
     """A real site gives its `safeguards`, which then hold for every message."""
 
     def request_of(message: Message, context: Context, shares: bool) -> Request:
-        fields, weights = unpack(message)
-        job = _job(json.dumps(fields["job"]))
+        job, fields = job_and_fields(text_of(message))
         if shares and not (job.joint and job.training.branch.federates and job.training.joint_key):
             raise PermissionError(f"Nothing of this {job.training.name} branch may leave the client.")
         if safeguards:
             safeguards.minimum.check(job)
-        return Request(open_client(context), job, fields, weights, safeguards)
+        return Request(open_client(context), job, fields, tensors_of(message), safeguards)
 
     def answering(handle: Callable[[Request], Payload], shares: bool = False) -> Callable[[Message, Context], Message]:
         def answer(message: Message, context: Context) -> Message:

@@ -20,7 +20,8 @@ from fl_aver.training.store import Record
 class FederatedCohort:
     def __init__(self, link: Link, learner: Learner) -> None:
         self.link, self.job = link, link.job
-        self.parameters = {name for name, _ in learner.network.named_parameters()}
+        self.parameters = set(learner.parameters)
+        self._trainers = [member for member in link.members if member.trains]
 
     def sampled(self, step: Step) -> list[Member]:
         """Everyone gives statistics; a seeded sample trains in a round."""
@@ -31,7 +32,7 @@ class FederatedCohort:
         return [member for member, stays in self._draw(step) if stays]
 
     def _draw(self, step: Step) -> list[tuple[Member, bool]]:
-        members = [member for member in self.link.members if member.trains]
+        members = self._trainers
         if not step.round:
             return [(member, True) for member in members]
         federation, training = self.job.federation, self.job.training

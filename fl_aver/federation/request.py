@@ -1,5 +1,6 @@
 """A server's message, as the client that answers it sees it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from fl_aver.training.plan import Step
 class Request:
     client: Client
     job: Job
-    fields: dict[str, Any]
+    fields: Mapping[str, Any]
     weights: Tensors
     safeguards: Safeguards | None = None
 

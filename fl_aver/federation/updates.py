@@ -1,6 +1,6 @@
 """An update is the change in a client's shared tensors: how it is made, compressed, checked and restored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ def change_between(before: Tensors, after: Tensors, scale: float = 1.0) -> Tenso
     return change
 
 
-def compress(change: Tensors, upload: Upload, parameters: set[str]) -> Tensors:
+def compress(change: Tensors, upload: Upload, parameters: Set[str]) -> Tensors:
     """Buffers go as they are: they are small, and a rounded variance could turn negative."""
     if upload == "float32":
         return change

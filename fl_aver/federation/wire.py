@@ -13,8 +13,9 @@ from flwr.supercore.task_identity import TaskIdentity
 
 from fl_aver.tensors import Tensors
 
-T = TypeVar("T")
+R = TypeVar("R", ArrayRecord, ConfigRecord, RecordDict)
 
+_NO_ARRAYS, _NO_CONFIG, _NO_RECORDS = ArrayRecord(), ConfigRecord(), RecordDict()
 # NumPy works a type's name out anew each time, in Python.
 _type_name = cache(str)
 
@@ -27,10 +28,12 @@ class Payload(NamedTuple):
 class Array(app.Array):
     """A read-only view that becomes bytes only if it leaves the process. Flower sends the class's name with it."""
 
+    _values: np.ndarray
+
     def __init__(self, values: np.ndarray) -> None:
-        self._values = values.view()
-        self._values.flags.writeable = False
-        vars(self).update(dtype=_type_name(values.dtype), shape=values.shape, stype=SType.NUMPY)
+        view = values.view()
+        view.setflags(write=False)
+        vars(self).update(_values=view, dtype=_type_name(values.dtype), shape=values.shape, stype=SType.NUMPY)
 
     @cached_property
     def data(self) -> bytes:  # type: ignore[override]
@@ -41,34 +44,51 @@ class Array(app.Array):
         return super().numpy() if "data" in vars(self) else self._values
 
 
-def to_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:
-    # The constructor would turn each array into bytes.
-    record = ArrayRecord()
-    record.update({name: Array(np.asarray(array)) for name, array in tensors.items()})
+def _entries(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Flower's records check each access, which for a small client takes longer than its training."""
+    return vars(record)["_data"]
+
+
+def _filled(empty: R, entries: Mapping[str, Any]) -> R:
+    record = empty.copy()
+    _entries(record).update(entries)
     return record
 
 
+def to_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:
+    return _filled(_NO_ARRAYS, {name: Array(np.asarray(array)) for name, array in tensors.items()})
+
+
 def from_record(record: ArrayRecord) -> Tensors:
-    return {name: array.numpy() for name, array in record.items()}
+    return {name: array.numpy() for name, array in _entries(record).items()}
 
 
 def pack(fields: Mapping[str, Any], tensors: Mapping[str, np.ndarray] | None = None) -> RecordDict:
-    return RecordDict({"fields": ConfigRecord({"json": json.dumps(fields)}), "tensors": to_record(tensors or {})})
+    records = {"fields": _filled(_NO_CONFIG, {"json": json.dumps(fields)}), "tensors": to_record(tensors or {})}
+    return _filled(_NO_RECORDS, records)
 
 
-def _record(message: Message, name: str, kind: type[T]) -> T:
-    """Flower's own views by kind, such as `array_records`, copy the whole message's index each time."""
-    if not isinstance(record := message.content[name], kind):
+def _record(message: Message, name: str, kind: type[R]) -> R:
+    if not isinstance(record := _entries(message.content)[name], kind):
         raise KeyError(name)
     return record
 
 
+def text_of(message: Message) -> str:
+    """Its fields, as JSON."""
+    return str(_entries(_record(message, "fields", ConfigRecord))["json"])
+
+
 def fields_of(message: Message) -> dict[str, Any]:
-    return json.loads(str(_record(message, "fields", ConfigRecord)["json"]))
+    return json.loads(text_of(message))
+
+
+def tensors_of(message: Message) -> Tensors:
+    return from_record(_record(message, "tensors", ArrayRecord))
 
 
 def unpack(message: Message) -> Payload:
-    return Payload(fields_of(message), from_record(_record(message, "tensors", ArrayRecord)))
+    return Payload(fields_of(message), tensors_of(message))
 
 
 def assume_identity() -> None:

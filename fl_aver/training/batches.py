@@ -20,16 +20,16 @@ _changing = threading.Lock()
 
 
 def batches(examples: Examples, order: np.ndarray, size: int, device: str) -> Iterator[tuple[Tensor, Tensor]]:
-    labels = torch.from_numpy(examples.labels[order]).to(device)
-    resident = _on_card(examples, device) if device != "cpu" and len(order) else None
-    rows = torch.from_numpy(order).to(device)
+    if device != "cpu" and len(order) and (resident := _on_card(examples, device)) is not None:
+        rows, labels = (torch.from_numpy(array).to(device).split(size) for array in (order, examples.labels[order]))
+        for indices, answers in zip(rows, labels, strict=True):
+            stop_if_cancelled()
+            yield resident.index_select(0, indices), answers
+        return
     for start in range(0, len(order), size):
         stop_if_cancelled()
-        part = slice(start, start + size)
-        if resident is None:
-            yield torch.from_numpy(examples.take(order[part])).to(device), labels[part]
-        else:
-            yield resident.index_select(0, rows[part]), labels[part]
+        part = order[start : start + size]
+        yield torch.from_numpy(examples.take(part)).to(device), torch.from_numpy(examples.labels[part]).to(device)
 
 
 def _on_card(examples: Examples, device: str) -> Tensor | None:

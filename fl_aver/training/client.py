@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
 
@@ -21,6 +22,9 @@ from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
 from fl_aver.training.sharing import private_names
 from fl_aver.training.store import PrivateStore, Record, TrainingStore
+
+# Thousands of clients may ask for one store, and building paths is slow.
+_store_at = lru_cache(maxsize=64)(TrainingStore)
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ class Client:
         """Whether it has any examples. That is known before a fusion's sources are trained."""
         if training.sources:
             return any(self.holds(source, subset) and self.model_files(source) for source in training.sources)
-        return len(self.examples(training, subset)) > 0
+        features, utterances = self.features(training), self.holding(training).subset(subset)
+        return any(len(features.windows(utterance)) for utterance in utterances)
 
     def fingerprint(self, training: Training) -> str:
         """Stands for all that this client brings to a training. Test data is no part of it."""
@@ -75,7 +80,7 @@ class Client:
         key = training.joint_key or digest(
             plain(training) | {"branch": training.branch.unshared().describe()}, self.fingerprint(training)
         )
-        return TrainingStore(self.workspace.cache_dir, key)
+        return _store_at(self.workspace.cache_dir, key)
 
     def private_store(self, training: Training) -> PrivateStore:
         return PrivateStore(self.store(training).folder / digest(self.name))
@@ -89,13 +94,13 @@ class Client:
 
     def train(self, training: Training, step: Step, shared: Tensors) -> tuple[Tensors, float, int]:
         """The new shared tensors, the mean loss and the number of examples."""
-        examples = self.examples(training, "train")
+        learner, examples = self.learner(training), self.examples(training, "train")
         seed = derive_seed("round", training.seed, training.fold, self.name, step.round)
         weights = self._with_private(training, step.number - 1, shared)
-        weights, loss = self.learner(training).descend(
+        weights, loss = learner.descend(
             weights, examples, training.local_epochs, seed, step.lr_scale, training.proximal
         )
-        if private := private_names(self.learner(training).network, training.personalisation):
+        if private := private_names(learner.network, training.personalisation):
             self._keep_private(training, step, weights)
         # Naming a private tensor does not get it for the server.
         return {name: shared[name] if name in private else weights[name] for name in shared}, loss, len(examples)
@@ -113,10 +118,10 @@ class Client:
 
     def finish(self, training: Training, step: Step, shared: Tensors) -> None:
         """Keeps the federation's model, and makes this client's own version of it."""
-        store, personal = self.store(training), self.private_store(training)
+        store = self.store(training)
         if not store.model.exists():
             save_tensors(store.model, shared, {"step": step.number})
-        if personal.model.exists():
+        if not training.personalisation.applies or (personal := self.private_store(training)).model.exists():
             return
         own = personal.after(step.number)
         epochs = training.personalisation.finetune_epochs
@@ -134,7 +139,7 @@ class Client:
         with store.claimed():
             if store.model.exists():
                 return False
-            title = f"Training {training.name} on {self.name} alone"
+            title = f"Training {training.name} on the data of {self.name}"
             run_rounds(training, self.learner(training), _Alone(self, training), store, title)
         return True
 
@@ -142,8 +147,10 @@ class Client:
         """Later files' tensors replace earlier ones'. A client that had nothing to train on alone has none."""
         if training.joint_key is None and not self.holds(training, "train"):
             return []
-        personal = self.private_store(training).model
-        return [self.store(training).model, *([personal] if personal.exists() else [])]
+        shared = self.store(training).model
+        if training.personalisation.applies and (personal := self.private_store(training).model).exists():
+            return [shared, personal]
+        return [shared]
 
     def weights(self, training: Training) -> Tensors:
         return {name: array for path in self.model_files(training) for name, array in load_tensors(path)[0].items()}

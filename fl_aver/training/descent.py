@@ -18,9 +18,9 @@ class Descent:
     It calls PyTorch's optimisers as functions, since their classes import the compiler, which takes seconds.
     """
 
-    def __init__(self, network: Network, branch: Branch, lr: float, proximal: float) -> None:
+    def __init__(self, network: Network, parameters: list[Tensor], branch: Branch, lr: float, proximal: float) -> None:
         self.network, self.branch, self.lr, self.proximal = network, branch, lr, proximal
-        self.parameters: list[Tensor] = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self.parameters = parameters
         self.total_loss = self.parameters[0].new_zeros(())
         self._anchors = [torch.empty_like(parameter) for parameter in self.parameters if proximal]
         # For each parameter: the two moments, the number of steps, and Nadam's product of momenta.
@@ -30,13 +30,12 @@ class Descent:
         ]
         self._seed = 0
 
-    @torch.no_grad()
     def restart(self, seed: int) -> None:
         """Forgets earlier steps, and takes the present weights as those that FedProx pulls towards."""
         self._seed = seed
         self.total_loss.zero_()
         for anchor, parameter in zip(self._anchors, self.parameters, strict=False):
-            anchor.copy_(parameter)
+            anchor.copy_(parameter.detach())
         for state in self._states:
             for tensor, value in zip(state, (0, 0, 0, 1), strict=False):
                 tensor.fill_(value)

@@ -15,9 +15,9 @@ class Examples:
         self.utterance_labels = np.array([classes.index(u.emotion) for u in utterances], dtype=np.int64)
         self.counts = np.array([len(rows) for rows in windows], dtype=np.int64)
         # For each window: its utterance, its label, and its place among that utterance's windows.
-        self.owners = np.repeat(np.arange(len(utterances)), self.counts)
+        self.owners = np.arange(len(utterances)).repeat(self.counts)
         self.labels = self.utterance_labels[self.owners]
-        self._places = np.arange(len(self.owners)) - (np.cumsum(self.counts) - self.counts)[self.owners]
+        self._places = np.arange(len(self.owners)) - (self.counts.cumsum() - self.counts)[self.owners]
         self.windows = windows
 
     def __len__(self) -> int:

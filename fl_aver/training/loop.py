@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 
 import numpy as np
@@ -30,12 +30,14 @@ class Learner:
             self.network = branch.network(classes)
         self.initial = self._weights()
         self.network.to(device)
+        self.parameters = dict(self.network.named_parameters())
         self._generator = torch.Generator(device)
         if self.network.static:
             give_dropout(self.network, self._generator)
         # A stream of its own lets the card overlap this client's kernels with another's.
         self._stream = None if device == "cpu" else torch.cuda.Stream()
         self._graphed: GraphedDescent | None = None
+        self._training: bool | None = None
 
     def descend(
         self, weights: Tensors, examples: Examples, epochs: int, seed: int, lr_scale: float = 1.0, proximal: float = 0.0
@@ -82,34 +84,33 @@ class Learner:
     def absorb(self, weights: Tensors, stage: str, totals: Tensors) -> Tensors:
         with self.passing(weights):
             self.network.absorb(stage, {name: torch.tensor(v, device=self.device) for name, v in totals.items()})
-            # A recording knows its tensors by address, and a stage may have replaced some.
-            self._graphed = None
+            # A stage may have replaced some tensors, and a recording knows them by address.
+            self.parameters, self._graphed = dict(self.network.named_parameters()), None
             return self._weights()
 
     def _descent(self, examples: Examples, lr: float, proximal: float) -> Descent:
         size = self.branch.batch_size
+        trained: list[Tensor] = [parameter for parameter in self.parameters.values() if parameter.requires_grad]
         if self.device == "cpu" or not self.network.static or len(examples) < size:
-            return Descent(self.network, self.branch, lr, proximal)
+            return Descent(self.network, trained, self.branch, lr, proximal)
         if self._graphed is None or (self._graphed.lr, self._graphed.proximal) != (lr, proximal):
-            graphed = GraphedDescent(self.network.train(), self.branch, lr, proximal)
+            graphed = GraphedDescent(self.network.train(), trained, self.branch, lr, proximal)
+            self._training = True
             graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
             self._graphed = graphed
         return self._graphed
 
     @contextmanager
     def _working(self) -> Iterator[None]:
-        with computing(self.threads), ExitStack() as stack:
-            if self._stream is not None:
-                stack.enter_context(torch.cuda.stream(self._stream))
+        with computing(self.threads), nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             yield
 
     @contextmanager
     def passing(self, weights: Tensors) -> Iterator[None]:
-        with self._working(), torch.no_grad(), ExitStack() as stack:
+        with self._working(), torch.no_grad():
             self._load(weights)
-            if not self.network.static:
-                stack.enter_context(drawing(0))
-            yield
+            with nullcontext() if self.network.static else drawing(0):
+                yield
 
     def _in_order(self, examples: Examples) -> Iterator[tuple[Tensor, Tensor]]:
         return self._batches(examples, np.arange(len(examples)), _PASS_BATCH)
@@ -127,17 +128,20 @@ class Learner:
                 np.copyto(state[name].numpy(), array)
             else:
                 state[name].copy_(torch.tensor(array, device=self.device))
-        self.network.train(training)
+        if training != self._training:
+            self.network.train(training)
+            self._training = training
 
     def _weights(self) -> Tensors:
         return _arrays(self.network.state_dict())
 
 
 def _arrays(tensors: Mapping[str, Tensor]) -> Tensors:
+    if not any(tensor.is_cuda for tensor in tensors.values()):
+        return {name: tensor.numpy().copy() for name, tensor in tensors.items()}
     # Copies that do not block go to pinned memory, which a GPU fills several times faster.
     copies = {name: tensor.detach().to("cpu", copy=True, non_blocking=True) for name, tensor in tensors.items()}
-    if any(tensor.is_cuda for tensor in tensors.values()):
-        torch.cuda.current_stream().synchronize()
+    torch.cuda.current_stream().synchronize()
     return {name: np.asarray(copy.numpy(), order="C") for name, copy in copies.items()}
 
 

@@ -32,6 +32,10 @@ class Personalisation:
     private: tuple[Literal["head", "normalisation"], ...] = ()
     finetune_epochs: Whole = 0
 
+    @property
+    def applies(self) -> bool:
+        return bool(self.private or self.finetune_epochs)
+
 
 @settings
 class Training:
