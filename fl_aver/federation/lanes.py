@@ -4,7 +4,7 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
@@ -12,7 +12,7 @@ from time import thread_time
 from typing import TypeVar
 
 from fl_aver.processor import cores
-from fl_aver.training.cancellation import run_until
+from fl_aver.training.cancellation import run_until, stopping_at
 
 T = TypeVar("T")
 
@@ -72,13 +72,22 @@ class Lanes:
 
 @contextmanager
 def meanwhile(call: Callable[[], T], threads: int) -> Iterator[Callable[[], T]]:
-    """Yields a function that gives the result of `call`. A call of one thread runs beside the block's own work."""
+    """Yields a function that gives the result of `call`. A call of one thread runs beside the block's own work.
+
+    An error in either stops the other.
+    """
     if threads > 1:
         yield call
         return
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(run_until, stop, call)
+        future.add_done_callback(lambda done: stop.set() if done.exception() else None)
         try:
-            yield pool.submit(run_until, stop, call).result
+            with stopping_at(stop):
+                yield future.result
+        except CancelledError:
+            future.result()
+            raise
         finally:
             stop.set()

@@ -10,6 +10,7 @@ from flwr.serverapp import Grid, ServerApp
 from fl_aver.code_version import code_version
 from fl_aver.corpus.names import natural
 from fl_aver.errors import UserError
+from fl_aver.federation.inprocess import InProcessGrid
 from fl_aver.federation.job import Job
 from fl_aver.federation.link import Link, Member
 from fl_aver.federation.wire import Payload, assume_identity
@@ -88,7 +89,10 @@ def _train_together(link: Link, cache_dir: Path, device: str) -> Outcome:
         if not (reused := store.model.exists()):
             learner = learner_for(training, device)
             cohort = link.job.privacy.cohort(link, learner)
-            run_rounds(training, learner, cohort, store, f"Training {training.name} in the federation")
+            title = f"Training {training.name} in the federation"
+            # Only a simulation may go back several steps, and even there a protected client would be charged anew.
+            repeatable = isinstance(link.grid, InProcessGrid) and not link.job.privacy.protects
+            run_rounds(training, learner, cohort, store, title, repeatable)
         weights, facts = load_tensors(store.model)
         last = {"step": plain(Step(number=facts["step"]))}
         link.patiently(lambda: list(link.ask("train.finish", link.members, lambda *_: None, last, weights)))

@@ -1,16 +1,22 @@
 """The course of a training, whether one client trains alone or a server leads many: stages, rounds, checkpoints."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from time import monotonic
 from typing import NamedTuple, Protocol
 
 from fl_aver.errors import UserError
 from fl_aver.progress import track
 from fl_aver.tensors import Tensors, load_tensors, save_tensors, under_prefix, with_prefix
+from fl_aver.training.cancellation import stop_if_cancelled
 from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Step, Stopping, Training
 from fl_aver.training.sharing import private_names
 from fl_aver.training.store import Record, TrainingStore
+
+# Steps that are quicker than this share a checkpoint. An error or Ctrl-C still keeps all that are finished.
+CHECKPOINT_SECONDS = 2.0
 
 
 class Validation(NamedTuple):
@@ -78,34 +84,58 @@ class _Checkpoint:
         return cls(weights, memory, best, _Progress(**progress))
 
 
-def run_rounds(training: Training, learner: Learner, cohort: Cohort, store: TrainingStore, title: str) -> None:
-    """Goes on from the store's last finished step, and leaves the shared weights in `store.model`."""
+def run_rounds(
+    training: Training, learner: Learner, cohort: Cohort, store: TrainingStore, title: str, repeatable: bool = True
+) -> None:
+    """Goes on from the store's last checkpoint, and leaves the shared weights in `store.model`.
+
+    Unless the cohort's earlier steps are `repeatable`, each step has a checkpoint before the next begins.
+    """
     private = private_names(learner.network, training.personalisation)
     shared = [name for name in learner.initial if name not in private]
     state = _Checkpoint.load(store) if store.checkpoint.exists() else _Checkpoint(learner.initial)
     # One order of tensors, after a resume too, since some strategies sum over them.
     state.weights = {name: state.weights[name] for name in shared}
-    progress, stages = state.progress, learner.network.stages
-    steps = len(stages) + (training.rounds if training.branch.descends else 0)
-    for number in track(range(progress.steps + 1, steps + 1), title, steps, done=progress.steps):
-        if progress.stopped:
-            break
-        if number <= len(stages):
-            step = Step(number=number, stage=stages[number - 1])
-            totals, records = cohort.measure(step, state.weights)
-            absorbed = learner.absorb(state.weights, step.stage, totals)
-            state.weights = {name: absorbed[name] for name in shared}
-        else:
-            step = Step(number=number, round=number - len(stages), lr_scale=progress.lr_scale, best=progress.best_step)
-            state.weights, state.memory, records = cohort.train(step, state.weights, state.memory)
-        progress.steps = number
-        if step.round or number == steps:
-            _validate(training, cohort, step, state, records)
-        progress.history_bytes = store.append_history(records, after=progress.history_bytes)
-        if number < steps:
+    steps = len(learner.network.stages) + (training.rounds if training.branch.descends else 0)
+    # Clients keep their private tensors for one step back only.
+    interval = CHECKPOINT_SECONDS if repeatable and not private else 0
+    saved, due = state, monotonic()
+    try:
+        for number in track(range(state.progress.steps + 1, steps + 1), title, steps, done=state.progress.steps):
+            if state.progress.stopped:
+                break
+            stop_if_cancelled()
+            state = _next(state, training, learner, cohort, store, last=number == steps)
+            if number < steps and monotonic() >= due:
+                saved, due = state, monotonic() + interval
+                state.save(store)
+    except BaseException:
+        if state is not saved:
             state.save(store)
-    save_tensors(store.model, state.best or state.weights, {"step": progress.best_step or progress.steps})
+        raise
+    save_tensors(store.model, state.best or state.weights, {"step": state.progress.best_step or state.progress.steps})
     store.checkpoint.unlink(missing_ok=True)
+
+
+def _next(
+    before: _Checkpoint, training: Training, learner: Learner, cohort: Cohort, store: TrainingStore, last: bool
+) -> _Checkpoint:
+    """Takes one step, and leaves `before` as it is."""
+    progress, stages = replace(before.progress, steps=before.progress.steps + 1), learner.network.stages
+    state, number = replace(before, progress=progress), progress.steps
+    if number <= len(stages):
+        step = Step(number=number, stage=stages[number - 1])
+        totals, records = cohort.measure(step, state.weights)
+        absorbed = learner.absorb(state.weights, step.stage, totals)
+        state.weights = {name: absorbed[name] for name in state.weights}
+    else:
+        step = Step(number=number, round=number - len(stages), lr_scale=progress.lr_scale, best=progress.best_step)
+        # A server optimiser may change its memory in place.
+        state.weights, state.memory, records = cohort.train(step, state.weights, deepcopy(state.memory))
+    if step.round or last:
+        _validate(training, cohort, step, state, records)
+    progress.history_bytes = store.append_history(records, after=progress.history_bytes)
+    return state
 
 
 def _validate(training: Training, cohort: Cohort, step: Step, state: _Checkpoint, records: list[Record]) -> None:

@@ -54,6 +54,11 @@ def test_work_in_the_background_ends_with_an_interrupt():
         raise KeyboardInterrupt
 
 
+def test_an_error_in_the_background_stops_the_lanes_and_is_raised():
+    with pytest.raises(ZeroDivisionError), lanes.meanwhile(lambda: 1 / 0, threads=1):
+        list(Lanes().run([endless, endless], 2))
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 def test_only_work_of_one_thread_goes_to_the_background(threads):
     with lanes.meanwhile(threading.get_ident, threads) as result:
