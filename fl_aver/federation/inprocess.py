@@ -3,18 +3,24 @@
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from statistics import fmean
+from time import thread_time
 
 from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from fl_aver.federation.client_app import client_app
-from fl_aver.federation.lanes import Lanes, lanes_for
-from fl_aver.federation.wire import fields_of
+from fl_aver.federation.client_app import client_app, job_and_fields
+from fl_aver.federation.lanes import BRIEF_SECONDS, Lanes, lanes_for
+from fl_aver.federation.wire import fields_of, text_of
+from fl_aver.federation.workers import Workers
 from fl_aver.training.client import Client
+from fl_aver.training.plan import Training
 
 # Flower keeps node 1 for the server.
 FIRST_NODE = 2
+# They use no `Context`, and may be answered twice.
+_STATELESS = ("train", "evaluate")
 
 
 class InProcessGrid(Grid):
@@ -26,20 +32,42 @@ class InProcessGrid(Grid):
         self._app = client_app(lambda context: self.clients[context.node_id])
         self._run = Run.create_empty(run_id=1)
         self._pushed: dict[str, Message] = {}
-        self._lanes = Lanes()
+        self._lanes, self._workers = Lanes(), Workers(self.clients)
+        # How long the latest calls took, by action and branch.
+        self._seconds: dict[tuple[str, str], list[float]] = {}
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterator[Message]:
         sent = list(messages)
-        calls = [partial(self._app, message, self.contexts[message.metadata.dst_node_id]) for message in sent]
-        return self._lanes.run(calls, self._lanes_for(sent))
-
-    def _lanes_for(self, messages: Sequence[Message]) -> int:
-        nodes = {message.metadata.dst_node_id for message in messages}
+        nodes = {message.metadata.dst_node_id for message in sent}
         # A client answers one message at a time, and only a job says how many threads it will use.
-        parallel = 1 < len(nodes) == len(messages) and "fields" in messages[0].content
-        if not (job := parallel and fields_of(messages[0]).get("job")):
-            return 1
-        return lanes_for(len(nodes), job["training"]["threads"], self.clients[min(nodes)].workspace.device)
+        if not (1 < len(nodes) == len(sent) and "fields" in sent[0].content and "job" in fields_of(sent[0])):
+            return map(self._answer, sent)
+        return self._side_by_side(sent, job_and_fields(text_of(sent[0]))[0].training)
+
+    def _side_by_side(self, messages: Sequence[Message], training: Training) -> Iterator[Message]:
+        """Long calls share this process, in threads. Brief ones are mostly Python, so only processes can help."""
+        action, device = messages[0].metadata.message_type, self.clients[FIRST_NODE].workspace.device
+        before = self._seconds.get((action, training.name))
+        seconds = self._seconds[action, training.name] = []
+
+        def timed(message: Message) -> Message:
+            start = thread_time()
+            reply = self._answer(message)
+            seconds.append(thread_time() - start)
+            return reply
+
+        if not before or fmean(before) >= BRIEF_SECONDS:
+            lanes = lanes_for(len(messages), training.threads, device)
+            return self._lanes.run([partial(timed, message) for message in messages], lanes)
+        if action in _STATELESS and device == "cpu" and training.threads == 1:
+            return self._workers.share(messages, timed, type(training.branch))
+        return map(timed, messages)
+
+    def _answer(self, message: Message) -> Message:
+        return self._app(message, self.contexts[message.metadata.dst_node_id])
+
+    def close(self) -> None:
+        self._workers.close()
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         pushed = {uuid.uuid4().hex: message for message in messages}

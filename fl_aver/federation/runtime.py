@@ -1,7 +1,7 @@
 """Where a simulation's clients run."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from fl_aver.settings import Plugin, settings
@@ -21,4 +21,5 @@ class Runtime(Plugin):
         """A grid with one node per client. Whatever the clients store must end up in their own workspaces."""
         from fl_aver.federation.inprocess import InProcessGrid
 
-        yield InProcessGrid(clients)
+        with closing(InProcessGrid(clients)) as grid:
+            yield grid

@@ -1,0 +1,72 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from fl_aver.federation import inprocess, workers
+from fl_aver.federation.inprocess import InProcessGrid
+from tests.federation.rig import Rig
+
+STUDY = ("partition=iid", "federation.clients=12", "federation.rounds=4", "split.validation=0.3", "dataset.takes=4")
+
+
+class Eager(workers.Workers):
+    """Its processes are ready before the first message, and it counts the replies that they give."""
+
+    def __init__(self, clients):
+        super().__init__(clients)
+        self.answered = 0
+        self._start(2)
+        self.processes = [worker._process for worker in self._workers]
+        while any(worker.nodes is None for worker in self._workers):
+            self._arrived(wait=True)
+
+    def _arrived(self, wait):
+        replies = super()._arrived(wait)
+        self.answered += sum(reply is not None for reply in replies.values())
+        return replies
+
+
+@pytest.fixture
+def train(tiny_study, tmp_path, monkeypatch):
+    """Trains alone and then with workers, checks that every client ends with the same bits, and gives the workers."""
+
+    def weights(rig, grid):
+        training = rig.train(grid)
+        return [client.weights(training) for client in rig.clients]
+
+    def train(*overrides, harm=lambda _: None):
+        alone, helped = (Rig(tiny_study(*STUDY, *overrides, f"cache_dir={tmp_path / name}")) for name in "ab")
+        monkeypatch.setattr(inprocess, "BRIEF_SECONDS", -1)
+        expected = weights(alone, InProcessGrid(alone.clients))
+        monkeypatch.setattr(inprocess, "BRIEF_SECONDS", 1e9)
+        monkeypatch.setattr(inprocess, "Workers", Eager)
+        with closing(InProcessGrid(helped.clients)) as grid:
+            harm(grid._workers)
+            np.testing.assert_equal(weights(helped, grid), expected)
+        assert all(process.poll() is not None for process in grid._workers.processes)
+        return grid._workers
+
+    return train
+
+
+def test_workers_give_the_same_bits_with_private_tensors_too(train):
+    assert train("personalisation.private=[normalisation]").answered >= 24
+
+
+def test_the_share_of_a_worker_that_dies_is_answered_at_home(train, monkeypatch):
+    def kill_one_when_it_has_work(eager):
+        send = workers.send
+
+        def fatal(line, value):
+            eager.processes[0].kill()
+            send(line, value)
+
+        monkeypatch.setattr(workers, "send", fatal)
+
+    assert train(harm=kill_one_when_it_has_work).answered > 0
+
+
+def test_workers_with_other_code_answer_nothing(train, monkeypatch):
+    monkeypatch.setattr(workers, "code_of", lambda _: "as it was before an edit")
+    assert train().answered == 0
