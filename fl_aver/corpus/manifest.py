@@ -35,7 +35,7 @@ class Manifest(Corpus):
         needed = ("speaker", "emotion") if "speaker" in columns else ("emotion",)
         entries = cache(_entries)
         for row in rows:
-            if problem := row.problem(needed):
+            if problem := row.problem((*needed, "client") if row["client"] else needed):
                 yield Skipped(row.place, problem)
             elif row["subset"] and folded(row["subset"]) not in SUBSET_NAMES:
                 yield Skipped(row.place, f"the subset '{row['subset']}' is not train, validation or test")

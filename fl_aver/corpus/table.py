@@ -1,14 +1,10 @@
 """Tables as spreadsheets save them: CSV, TSV or xlsx, with the header wherever it stands."""
 
 import csv
-import re
-import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
 from fl_aver.corpus.names import folded
 from fl_aver.corpus.tree import defect, suffix
@@ -16,7 +12,8 @@ from fl_aver.errors import UserError
 
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_ROW = 100
-_MOST_CELLS = 3_000_000
+# What a formula leaves when it fails, as a lookup of the labels in another sheet may.
+_FORMULA_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"})
 
 NumberedRows = Iterable[tuple[int, list[str]]]
 
@@ -33,7 +30,12 @@ class Row:
     def problem(self, needed: Iterable[str]) -> str | None:
         if self.overflows:
             return "has more cells than the header; put quotes round text that holds the separator"
-        return next((f"has no {column}" for column in needed if not self[column]), None)
+        for column in needed:
+            if not self[column]:
+                return f"has no {column}"
+            if self[column] in _FORMULA_ERRORS:
+                return f"has the formula error {self[column]} as its {column}"
+        return None
 
 
 def read_table(path: Path, *layouts: Sequence[str]) -> list[Row]:
@@ -93,47 +95,22 @@ def _text_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, Numb
 
 def _workbook_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, NumberedRows]:
     """Every visible sheet that has the header."""
-    import openpyxl
+    from fl_aver.corpus.workbook import visible_sheets
 
-    try:
-        # openpyxl warns of styles and validations that it would drop on saving.
-        with warnings.catch_warnings(action="ignore"):
-            workbook = openpyxl.load_workbook(path, data_only=True)
-    except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
-        raise UserError(f"Cannot read '{path}' as a workbook: {error}. Save it again as xlsx, or as CSV.") from error
     tables: dict[str, NumberedRows] = {}
-    for sheet in workbook.worksheets:
-        if sheet.sheet_state != "visible":
-            continue
-        if sheet.max_row * sheet.max_column > _MOST_CELLS:
-            raise UserError(
-                f"'{path}', sheet {sheet.title} spans {sheet.dimensions}, which is over {_MOST_CELLS:,} cells. "
-                "Delete its unused rows and columns, or save it as CSV."
-            )
-        rows = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
-        for merged in sheet.merged_cells.ranges:
-            for number in range(merged.min_row, min(merged.max_row, len(rows))):
-                rows[number][merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
-        for start, cells in enumerate(islice(rows, _LAST_HEADER_ROW)):
+    for title, rows in visible_sheets(path).items():
+        for start, cells in enumerate(rows[:_LAST_HEADER_ROW]):
             if _is_header(cells, layouts):
                 numbered = enumerate(rows[start:], start + 1)
-                tables[f"{path}, sheet {sheet.title}"] = [(number, row) for number, row in numbered if any(row)]
+                tables[f"{path}, sheet {title}"] = [(number, row) for number, row in numbered if any(row)]
                 break
     return tables
-
-
-def _shown(cell: Any) -> str:
-    """A cell as the spreadsheet shows it: the number 7 in the format 000 is speaker 007."""
-    value = cell.value
-    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
-    return "" if value is None else str(value).strip()
 
 
 def _records(place: str, rows: NumberedRows) -> Iterator[Row]:
     (_, header), *body = rows
     names = [folded(cell) for cell in header]
-    if repeated := [name for name in names if name and names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UserError(f"'{place}' has more than one column '{repeated[0]}'. Rename or remove one.")
     for number, cells in body:
         # Tables that were pasted together repeat their header.

@@ -1,6 +1,11 @@
+import io
+import re
+import zipfile
+
 import openpyxl
 import pytest
 
+from fl_aver.corpus import workbook as workbooks
 from fl_aver.corpus.manifest import Manifest
 from fl_aver.errors import UserError
 from tests.corpus.trees import load, put, reasons
@@ -69,9 +74,59 @@ def test_a_workbook_reads_as_it_is_shown(read):
     listing = read(workbook, "table.XLSX")
     assert (rows(listing), listing.skipped) == (EXPECTED, ())
 
-    sheet["ZZ90000"] = " "
-    with pytest.raises(UserError, match="Delete its unused rows"):
-        read(workbook, "table.xlsx")
+
+def edited_workbook(pattern, replacement):
+    workbook, saved, edited = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
+    for row in (["path", "speaker", "emotion", "text", "client"], *EXPECTED):
+        workbook.active.append(row)
+    workbook.save(saved)
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(edited, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(pattern, replacement, old.read(name).decode()))
+    return edited.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        ("</sheetData>", '</sheetData><mergeCells><mergeCell ref="F1:XFD1048576"/></mergeCells>'),
+        ("</sheetData>", '</sheetData><hyperlinks><hyperlink ref="F1:XFD1048576" location="A1"/></hyperlinks>'),
+        ("</sheetData>", '<row r="90000"><c r="ZZ90000"/></row></sheetData>'),
+        ('ref="A1:E4"', 'ref="A1:B2"'),
+    ],
+    ids=["merged", "linked", "stray cell", "wrong size"],
+)
+def test_only_the_cells_that_a_workbook_holds_count(read, pattern, replacement):
+    listing = read(edited_workbook(pattern, replacement), "table.xlsx")
+    assert (rows(listing), listing.skipped) == (EXPECTED, ())
+
+
+def test_a_workbook_past_the_limits_is_refused(read, monkeypatch):
+    far_cells = "".join(f'<row r="{row}"><c r="XFD{row}"/></row>' for row in range(5, 9999))
+    content = edited_workbook("</sheetData>", f"{far_cells}</sheetData>")
+    with pytest.raises(UserError, match="over 3,000,000 cells"):
+        read(content, "table.xlsx")
+    monkeypatch.setattr(workbooks, "MOST_UNPACKED_BYTES", 2 * len(content))
+    with pytest.raises(UserError, match="unpacks to over"):
+        read(content, "table.xlsx")
+
+
+def test_a_damaged_workbook_is_explained(read):
+    content = bytearray(edited_workbook("^", ""))
+    start = content.index(b"sheet1.xml") + len("sheet1.xml")
+    content[start : start + 20] = b"\xff" * 20
+    with pytest.raises(UserError, match="as a workbook"):
+        read(bytes(content), "table.xlsx")
+
+
+def test_a_failed_formula_is_no_name(read):
+    listing = read(CLEAN + ",1,#N/A,Oh,north\n,#REF!,fear,Oh,north\n,1,fear,Oh,#N/A\n")
+    assert rows(listing) == EXPECTED
+    assert list(reasons(listing).values()) == [
+        "has the formula error #N/A as its emotion",
+        "has the formula error #REF! as its speaker",
+        "has the formula error #N/A as its client",
+    ]
 
 
 def test_bad_rows_are_skipped_with_their_place(read):
