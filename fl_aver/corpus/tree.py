@@ -12,13 +12,13 @@ from fl_aver.errors import UserError
 
 AUDIO = frozenset(
     {".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".oga", ".opus", ".wma", ".aif", ".aiff", ".au", ".amr", ".caf"}
-    | {".mka", ".weba"}
+    | {".mka", ".weba", ".w64", ".ac3", ".wv", ".sph"}
 )
 VIDEO = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".flv", ".wmv", ".mpg", ".mpeg", ".3gp", ".ogv", ".mts", ".m2ts"}
-    | {".ts", ".mxf"}
+    | {".ts", ".mxf", ".dv"}
 )
-PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".pgm"})
+PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".pgm", ".ppm", ".gif"})
 RECORDINGS = AUDIO | VIDEO
 OFFICIAL_PARTS = ("train", "dev", "test")
 

@@ -30,7 +30,7 @@ FORMATS = (
 STATED_LENGTH = {"aiff", "asf", "au", "caf", "flac", "flv", "matroska", "mov", "mxf", "wv"}
 # Elsewhere FFmpeg reads in blocks of its own choosing, and calls an intact file's last block corrupt.
 PACKETS_HAVE_SIZES = {"avi", "flv", "mov"}
-COVER_ART = Disposition.attached_pic
+COVER_ART, TILE = Disposition.attached_pic, Disposition.dependent
 # Encoder delay and padding make an intact file differ from its stated length.
 LENGTH_TOLERANCE = 0.05
 UNREADABLE = "it is damaged, or not a sound, video or picture format that can be read"
@@ -63,6 +63,10 @@ class Media:
         return _format(self.container)
 
     @property
+    def is_still(self) -> bool:
+        return self.format.endswith("_pipe")
+
+    @property
     def start(self) -> float:
         return (self.container.start_time or 0) / av.time_base
 
@@ -72,15 +76,19 @@ class Media:
     def picture_track(self) -> av.VideoStream | None:
         track = _preferred([each for each in self.container.streams.video if not each.disposition & COVER_ART])
         if track is not None:
+            # FFmpeg gives each tile as a track of its own, and one alone is a corner of the picture.
+            if self.format == "mov" and any(each.disposition & TILE for each in self.container.streams.video):
+                raise BrokenMedia("its picture is stored in tiles, as in a phone's HEIC file; save it as JPEG")
             if not 0 < track.width * track.height <= MAX_PIXELS:
                 raise BrokenMedia(f"its picture is damaged, or is past the limit of {MAX_PIXELS // 10**6} megapixels")
             # Left to itself, the decoder paints the lost part of a still picture grey.
-            strict = {"err_detect": "explode"} if self.format.endswith("_pipe") else {}
+            strict = {"err_detect": "explode"} if self.is_still else {}
             track.codec_context.options = {"max_pixels": str(MAX_PIXELS), **strict}
         return track
 
-    def packets(self, track: Stream) -> Iterator[av.Packet]:
-        """The packets of one track. A file that ends early fails here, after its last packet."""
+    def packets(self, *tracks: Stream) -> Iterator[av.Packet]:
+        """The packets of these tracks. A file that ends early fails here, after its last packet."""
+        wanted = {track.index for track in tracks}
         spans: dict[int, _Span] = defaultdict(_Span)
         for packet in self.container.demux():
             if not packet.size:
@@ -91,21 +99,21 @@ class Media:
             span.add(packet)
             if span.seconds > self.limit.seconds + 1:
                 raise TooLong(self.limit)
-            if packet.stream_index == track.index:
+            if packet.stream_index in wanted:
                 yield packet
-        if track.frames and track.index not in spans:
+        if any(track.frames and track.index not in spans for track in tracks):
             raise BrokenMedia("its media is missing, or is kept in another file; export it as a self-contained file")
         # Only the longest track has to last as long as the file. An MP4's edit list may rightly run on past them all.
         reach = max((span.reach for span in spans.values()), default=0)
         if self.stated_seconds is not None and reach < self.stated_seconds and self.format != "mov":
             raise BrokenMedia(TRUNCATED)
 
-    def seconds(self, track: Stream) -> float:
-        """How long the track lasts, by its packets."""
-        span = _Span()
-        for packet in self.packets(track):
-            span.add(packet)
-        return span.seconds
+    def seconds(self) -> float:
+        """How long the longest track of sound or pictures lasts, by its packets."""
+        spans: dict[int, _Span] = defaultdict(_Span)
+        for packet in self.packets(*self.container.streams.audio, *self.container.streams.video):
+            spans[packet.stream_index].add(packet)
+        return max((span.seconds for span in spans.values()), default=0.0)
 
 
 class _Span:
@@ -113,13 +121,13 @@ class _Span:
 
     def __init__(self) -> None:
         self.first: float | None = None
-        self.last = self.end = self.longest_step = 0.0
+        self.tick = self.last = self.end = self.longest_step = 0.0
 
     def add(self, packet: av.Packet) -> None:
         stamp = packet.dts if packet.pts is None else packet.pts
         if stamp is None:
             return
-        tick = float(packet.time_base)
+        tick = self.tick = self.tick or float(packet.time_base)
         time = stamp * tick
         if self.first is None:
             self.first = self.last = self.end = time
@@ -172,8 +180,13 @@ def _format(container: InputContainer) -> str:
 
 def _options(head: bytes) -> dict[str, str]:
     options = {"format_whitelist": FORMATS, "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
-    # Searching a WAV file's samples for hidden DTS costs several times as much as decoding them.
-    return {**options, "max_probe_packets": "1"} if head[8:12] == b"WAVE" else options
+    if head[8:12] == b"WAVE":
+        # Searching its samples for hidden DTS costs several times as much as decoding them.
+        options["max_probe_packets"] = "1"
+    elif head[4:8] == b"ftyp":
+        # Opening decodes several pictures to learn their order, which an MP4's index states.
+        options["skip_frame"] = "nokey"
+    return options
 
 
 def _preferred(tracks: Sequence[Track]) -> Track | None:

@@ -9,7 +9,8 @@ import numpy as np
 
 from fl_aver.features.container import MAX_CHANNELS, SAMPLE_RATES, Media, TooLong
 from fl_aver.features.front_end import BrokenMedia
-from fl_aver.features.signals import mono, resampled, slot_of, spaced
+from fl_aver.features.signals import Decoded, mono, resampled, spaced
+from fl_aver.features.thinning import ThinningDecoder
 
 # A longer jump in a sound track's timestamps is a dropout; a shorter one is rounding or jitter.
 DROPOUT = 0.2
@@ -77,30 +78,36 @@ def _floats(samples: np.ndarray) -> np.ndarray:
     return floats - 1 if samples.dtype.kind == "u" else floats
 
 
-def chosen_frames(media: Media, every: float) -> Iterator[tuple[float, av.VideoFrame]]:
+def chosen_frames(media: Media, every: float) -> Iterator[tuple[float, Decoded]]:
     return spaced(_timed_frames(media, every), every)
 
 
-def _timed_frames(media: Media, every: float) -> Iterator[tuple[float, av.VideoFrame]]:
-    """The decoded frames, less some that `spaced` would not choose and that no other frame refers to."""
+def _timed_frames(media: Media, every: float) -> Iterator[tuple[float, Decoded]]:
+    """The decoded frames, less some that `spaced` would not choose."""
     track = media.picture_track()
     if track is None:
         return
     start, tick = media.start, float(track.time_base or 0)
     step = 1 / float(track.guessed_rate or 25)
+    pixel_shape = _pixel_shape(media, track)
     can_skip = track.codec_context.name == "h264" and media.format in ("flv", "matroska", "mov")
-    earliest: dict[int, float] = {}
+    decoder = ThinningDecoder(track, every)
     origin, time = None, -step
     for packet in chain(media.packets(track), [None]):
-        if can_skip and packet and packet.pts is not None and origin is not None:
+        due = None
+        if can_skip and packet and packet.pts is not None and origin is not None and not packet.is_discard:
             due = packet.pts * tick - start - origin
-            slot = slot_of(due, every)
-            earliest[slot] = min(due, earliest.get(slot, due))
-            earliest.pop(slot - 64, None)
-            track.codec_context.skip_frame = "NONREF" if earliest[slot] < due else "DEFAULT"
-        for frame in track.decode(packet):
+        for frame in decoder.decode(packet, due):
+            # The two fields of an interlaced frame may come in a packet each.
+            can_skip = can_skip and not frame.interlaced_frame
             # AVI stores no time of showing, and the one that FFmpeg makes up is out of order around B-frames.
             stamp = frame.dts if media.format == "avi" else frame.pts
             time = time + step if stamp is None else stamp * tick - start
             origin = time if origin is None else origin
-            yield time, frame
+            yield time, Decoded(frame, pixel_shape)
+
+
+def _pixel_shape(media: Media, track: av.VideoStream) -> float:
+    """Viewers ignore what a still picture states, and no camera goes beyond these bounds."""
+    stated = float(track.sample_aspect_ratio or 1)
+    return stated if 1 / 3 <= stated <= 3 and not media.is_still else 1.0

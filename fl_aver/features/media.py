@@ -7,7 +7,6 @@ from itertools import chain, pairwise, zip_longest
 from pathlib import Path
 from typing import Self, TypeVar
 
-import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
@@ -16,10 +15,10 @@ from fl_aver.errors import UserError
 from fl_aver.features.container import RECORDING, TAKE, Media, TooLong, opened
 from fl_aver.features.decoding import Chunk, chosen_frames, joined, sound_chunks
 from fl_aver.features.front_end import NoSignal
-from fl_aver.features.signals import Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
+from fl_aver.features.signals import Decoded, Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
 
 T = TypeVar("T")
-Frames = list[tuple[float, av.VideoFrame]]
+Frames = list[tuple[float, Decoded]]
 
 # The decoded pictures that one stretch may hold. Past this, it keeps fewer a second.
 STRETCH_BYTES = 100e6
@@ -85,8 +84,7 @@ def duration(path: Path) -> float:
     with opened(path, RECORDING) as media:
         if media.stated_seconds is not None:
             return media.stated_seconds
-        track = media.sound_track() or media.picture_track()
-        return 0.0 if track is None or media.format.endswith("_pipe") else media.seconds(track)
+        return 0.0 if media.is_still else media.seconds()
 
 
 def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, BufferedRecording]]:
@@ -148,7 +146,7 @@ def _affordable_step(media: Media, seconds: float) -> float:
 
 
 def _end(chunks: list[Chunk], pictures: Frames) -> float:
-    shown = [time + float((frame.duration or 0) * (frame.time_base or 0)) for time, frame in pictures[-1:]]
+    shown = [time + float((frame.duration or 0) * (frame.time_base or 0)) for time, (frame, _) in pictures[-1:]]
     return max([0.0, *shown, *(chunk.end for chunk in chunks[-1:])])
 
 

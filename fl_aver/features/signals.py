@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from functools import reduce
+from typing import NamedTuple, TypeVar
 
 import av
 import numpy as np
@@ -12,7 +13,6 @@ from av.video.reformatter import VideoReformatter
 from fl_aver.features.front_end import BrokenMedia, NoSignal
 
 T = TypeVar("T")
-Picture = av.VideoFrame | np.ndarray
 
 # Recorders dither their silence by one 16-bit step each way.
 SILENT_SWING = 2.5 / 32768
@@ -22,10 +22,19 @@ UNUSED_POWER = 0.01
 CLOCK_TOLERANCE = 1e-3
 
 
+class Decoded(NamedTuple):
+    frame: av.VideoFrame
+    # A pixel's width over its height. Those of DV, DVD and many camcorders are not square.
+    pixel_shape: float = 1.0
+
+
+Picture = Decoded | av.VideoFrame | np.ndarray
+
+
 def mono(channels: np.ndarray) -> np.ndarray:
     """Averages the rows that carry sound, after turning over any that would cancel the first of them."""
     # Some programs write floats on the scale of 32-bit integers. Anything far beyond that overflows when it is squared.
-    if not (np.abs(channels) < 1e10).all():
+    if not -1e10 < channels.min(initial=0) <= channels.max(initial=0) < 1e10:
         raise BrokenMedia("its sound holds samples that are not finite numbers or are far too large; export it again")
     if len(channels) == 1 or not channels.size:
         return channels[0]
@@ -35,7 +44,7 @@ def mono(channels: np.ndarray) -> np.ndarray:
     used = np.flatnonzero(power >= UNUSED_POWER * power.max())
     agreement = np.einsum("ij,j->i", centred, centred[used[0]], dtype=np.float64)
     opposed = agreement < -0.5 * np.sqrt(power * power[used[0]])
-    return np.mean([-channels[row] if opposed[row] else channels[row] for row in used], axis=0)
+    return reduce(np.add, (-channels[row] if opposed[row] else channels[row] for row in used)) / len(used)
 
 
 def resampled(samples: np.ndarray, source: int, target: int) -> np.ndarray:
@@ -77,10 +86,11 @@ def upright_rgb(picture: Picture, size: tuple[int, int] | None, converter: Video
     """The picture as a player shows it, resized to (width, height) if that is given."""
     if isinstance(picture, np.ndarray):
         picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
-    sideways, row_step, column_step = _orientation(picture)
-    width, height = (size[::-1] if sideways else size) if size else (None, None)
+    frame, pixel_shape = picture if isinstance(picture, Decoded) else Decoded(picture)
+    sideways, row_step, column_step = _orientation(frame)
+    width, height = (size[::-1] if sideways else size) if size else (round(frame.width * pixel_shape), frame.height)
     try:
-        rgb = converter.reformat(picture, width, height, "rgb24", threads=1).to_ndarray()
+        rgb = converter.reformat(frame, width, height, "rgb24", threads=1).to_ndarray()
     except (av.FFmpegError, OSError) as error:
         raise BrokenMedia("its colours cannot be converted to RGB; export it as an ordinary MP4") from error
     return np.ascontiguousarray((rgb.swapaxes(0, 1) if sideways else rgb)[::row_step, ::column_step])

@@ -15,6 +15,7 @@ from rich.table import Table
 from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance
 from fl_aver.features.front_end import BrokenMedia, NoSignal
 from fl_aver.features.media import FileRecording, duration
+from fl_aver.features.mobilenet import SECONDS_PER_FRAME
 from fl_aver.processor import cores
 from fl_aver.progress import track
 
@@ -112,7 +113,7 @@ def _decoded_seconds(modality: Modality, path: Path) -> float:
     recording = FileRecording(path, (path,))
     if modality == "audio":
         return len(recording.sound(RATE)) / RATE
-    for _ in recording.frames(1.0, (16, 16)):
+    for _ in recording.frames(SECONDS_PER_FRAME, (16, 16)):
         pass
     return duration(path)
 

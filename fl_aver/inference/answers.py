@@ -74,10 +74,11 @@ def _answer(predictor: Predictor, path: Path, every: float | None, text: str | N
             return Answer(path, predictor.predict(FileRecording(transcript=_read_text(path))))
         seconds = duration(path)
         timeline: tuple[Moment, ...] = ()
-        if seconds > (LONG if every is None else 0):
+        could_be_take = seconds <= TAKE.seconds and path.stat().st_size <= TAKE.gigabytes * 1e9
+        if seconds > (LONG if every is None else 0) or not could_be_take:
             parts = stretches(path, STRETCH if every is None else every)
             timeline = tuple(Moment(start, end, predictor.predict(part)) for start, end, part in parts)
-        if seconds > TAKE.seconds:
+        if not could_be_take:
             return Answer(path, _overall([moment.prediction for moment in timeline]), timeline)
         # Whatever could have been a take is read whole, as training reads it.
         return Answer(path, predictor.predict(FileRecording(path, (path,), text)), timeline)

@@ -140,3 +140,9 @@ def test_a_damaged_memo_changes_nothing(root, tmp_path, damage):
     (memo,) = (tmp_path / "cache" / "digests").iterdir()
     memo.write_bytes(damage(memo.read_bytes()))
     assert [u.content for u in load(Folder(root=root), tmp_path).utterances] == [u.content for u in before.utterances]
+
+
+@pytest.mark.parametrize("suffix", [".w64", ".ac3", ".wv", ".sph", ".dv", ".ppm", ".gif"])
+def test_rarer_formats_that_decode_are_listed_too(tmp_path, suffix):
+    listing = load(Folder(root=put(tmp_path / "root", f"01/anger/a{suffix}")), tmp_path)
+    assert labels(listing) == [(f"01/anger/a{suffix}", "01", "anger")]

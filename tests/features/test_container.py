@@ -191,3 +191,34 @@ def test_a_quicktime_reference_is_not_followed(tmp_path):
     with av.open(tmp_path / "a.mov", options={"enable_drefs": "1"}) as unguarded:
         assert len(list(unguarded.decode(video=0))) == 25
     assert_refused(tmp_path / "a.mov", readers=["frames"])
+
+
+def box(kind, *parts):
+    content = b"".join(parts)
+    return struct.pack(">I4s", 8 + len(content), kind) + content
+
+
+def test_one_tile_does_not_pass_for_a_photograph(tmp_path):
+    """A HEIF file, as phones write it: item 3 is a grid of the tiles 1 and 2."""
+    tile = write_picture(tmp_path / "tile.jpg").read_bytes()
+    items = [(b"jpeg", tile), (b"jpeg", tile), (b"grid", struct.pack(">4B2H", 0, 0, 0, 1, 128, 48))]
+    ftyp, version = box(b"ftyp", b"mif1", bytes(4), b"mif1"), bytes(4)
+    places = [
+        struct.pack(">3H2I", index + 1, 0, 1, len(ftyp) + 8 + index * len(tile), len(data))
+        for index, (_, data) in enumerate(items)
+    ]
+    names = [box(b"infe", struct.pack(">B3x2H4sx", 2, index + 1, 0, kind)) for index, (kind, _) in enumerate(items)]
+    size = box(b"ipco", box(b"ispe", version, struct.pack(">2I", 64, 48)))
+    sized = box(b"ipma", version, struct.pack(">IH2BH2B", 2, 1, 1, 1, 2, 1, 1))
+    meta = box(
+        b"meta",
+        version,
+        box(b"hdlr", bytes(8), b"pict", bytes(13)),
+        box(b"pitm", version, b"\0\3"),
+        box(b"iloc", version, b"\x44\0\0\3", *places),
+        box(b"iinf", version, b"\0\3", *names),
+        box(b"iref", version, box(b"dimg", struct.pack(">4H", 3, 2, 1, 2))),
+        box(b"iprp", size, sized),
+    )
+    (tmp_path / "a.heic").write_bytes(ftyp + box(b"mdat", *(data for _, data in items)) + meta)
+    assert_refused(tmp_path / "a.heic", "in tiles", readers=["frames"])

@@ -1,6 +1,7 @@
 import math
 import wave
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from fl_aver.features.front_end import BrokenMedia, NoSignal
-from fl_aver.features.media import BufferedRecording, FileRecording, duration
+from fl_aver.features.media import BufferedRecording, FileRecording, duration, stretches
 from tests.clips import CODECS, number_of, numbered, tone, write_media, write_picture, write_sound, write_video
 
 VIDEO_SUFFIXES = [suffix for suffix, (_, picture_codec) in CODECS.items() if picture_codec]
@@ -162,6 +163,37 @@ def test_a_browser_webm_without_a_duration_is_read_whole(tmp_path):
     assert duration(path) == pytest.approx(2, abs=0.03)
 
 
+def test_a_file_without_a_duration_lasts_as_long_as_its_longest_track(tmp_path):
+    pictures = [(second, numbered(second)) for second in range(9)]
+    assert duration(write_media(tmp_path / "a.webm", tone(), pictures=pictures, options={"live": "1"})) >= 8
+
+
+def write_h264(path, pictures, x264="", pixel_shape=None):
+    with av.open(path, "w") as output:
+        track = output.add_stream("libx264", 25, options={"preset": "fast", "x264-params": x264})
+        track.height, track.width = pictures[0].shape[:2]
+        if pixel_shape:
+            track.codec_context.sample_aspect_ratio = pixel_shape
+        for picture in pictures:
+            output.mux(track.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture))))
+        output.mux(track.encode(None))
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".flv"])
+@pytest.mark.parametrize(
+    "x264",
+    ["bframes=0", "bframes=5:b-adapt=0", "open-gop=1:b-adapt=0", "intra-refresh=1", "tff=1", "keyint=1", "slices=3"],
+)
+def test_skipping_frames_changes_no_pixel_of_the_chosen_ones(tmp_path, suffix, x264):
+    texture = np.random.default_rng(0).integers(0, 255, (12, 16, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+    pictures = [np.roll(texture, step, axis=1) for step in range(70)]
+    path = write_h264(tmp_path / f"a{suffix}", pictures, f"keyint=13:scenecut=0:{x264}")
+    with av.open(path) as container:
+        every_frame = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    np.testing.assert_array_equal(frames(path), every_frame[::8])
+
+
 def marked():
     picture = np.zeros((48, 64, 3), np.uint8)
     picture[:16, :16], picture[:16, 48:] = (255, 0, 0), (0, 255, 0)
@@ -182,6 +214,15 @@ def test_phone_video_is_turned_upright(tmp_path, turns):
     data[matrix : matrix + 20] = np.array([cosine, sine, 0, -sine, cosine], ">i4").tobytes()
     path.write_bytes(data)
     assert_alike(frames(path)[0], marked())
+    assert_alike(frames(path, size=(32, 24))[0], marked()[::2, ::2])
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mts"])
+def test_pixels_that_are_not_square_are_shown_as_a_player_shows_them(tmp_path, suffix):
+    squeezed = marked()[:, np.arange(48) * 4 // 3]
+    path = write_h264(tmp_path / f"a{suffix}", [squeezed] * 5, pixel_shape=Fraction(4, 3))
+    assert_alike(frames(path)[0], marked())
+    assert_alike(next(next(stretches(path, 1))[2].frames(1)), marked())
     assert_alike(frames(path, size=(32, 24))[0], marked()[::2, ::2])
 
 

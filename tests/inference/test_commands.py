@@ -147,6 +147,18 @@ def test_a_long_recording_takes_no_more_memory_and_pauses_do_not_vote(run, clip,
     assert peaks[1] < 1.2 * peaks[0]
 
 
+def test_a_short_file_too_large_for_a_take_is_read_in_steps(run, clip, tmp_path):
+    path = shutil.copy(clip, tmp_path / "large.mp4")
+    # The rest of the file is a box of free space, which takes no room on the disk.
+    with path.open("ab") as file:
+        file.write(b"\0\0\0\0free")
+        file.truncate(4_100_000_000)
+    (answer,) = predict_files(load_model(run.folder), path)
+    path.unlink()
+    assert answer.prediction.modalities == ["audio", "video"]
+    assert answer.prediction == answer.timeline[0].prediction
+
+
 def test_an_export_needs_no_large_package_and_sends_no_telemetry(run, clip, tmp_path):
     pytest.importorskip("onnxruntime")
     from tests.inference.untrained import export_untrained

@@ -1,0 +1,49 @@
+"""Decodes no more of an H.264 track than the frames that `spaced` will choose depend on."""
+
+from collections.abc import Iterator
+
+import av
+
+from fl_aver.features.signals import slot_of
+
+_IDR_SLICE = 5
+# Packets come out of order by far fewer steps than this.
+_REMEMBERED_SLOTS = 64
+
+
+class ThinningDecoder:
+    def __init__(self, track: av.VideoStream, every: float) -> None:
+        self._track, self._every = track, every
+        setup = track.codec_context.extradata or b""
+        self._four_byte_lengths = len(setup) > 4 and setup[0] == 1 and setup[4] & 3 == 3
+        self._earliest: dict[int, float] = {}
+        # Their frames are not chosen, but a later one may refer to them.
+        self._held: list[av.Packet] = []
+
+    def decode(self, packet: av.Packet | None, due: float | None) -> Iterator[av.VideoFrame]:
+        """`due` is the packet's time of showing, from the first frame. Without one, the packet is always decoded."""
+        if packet and due is not None and self._comes_second(due) and not packet.is_keyframe:
+            self._held.append(packet)
+            return
+        held, self._held = self._held, []
+        if held and packet and not self._starts_afresh(packet):
+            self._track.codec_context.skip_frame = "NONREF"
+            for earlier in held:
+                yield from self._track.decode(earlier)
+            self._track.codec_context.skip_frame = "DEFAULT"
+        yield from self._track.decode(packet)
+
+    def _comes_second(self, due: float) -> bool:
+        slot = slot_of(due, self._every)
+        self._earliest[slot] = min(due, self._earliest.get(slot, due))
+        self._earliest.pop(slot - _REMEMBERED_SLOTS, None)
+        return self._earliest[slot] < due
+
+    def _starts_afresh(self, packet: av.Packet) -> bool:
+        """Only an IDR picture ends all references. A key frame may also be a point from which the picture recovers."""
+        data, position = bytes(packet) if packet.is_keyframe and self._four_byte_lengths else b"", 0
+        while position + 4 < len(data):
+            if data[position + 4] & 31 == _IDR_SLICE:
+                return True
+            position += 4 + int.from_bytes(data[position : position + 4])
+        return False
