@@ -25,7 +25,7 @@ def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
     except Exception as error:
         raise UserError(
             f"{missing}: the download failed ({type(error).__name__}). "
-            f"Connect to the internet once, or set the branch's `weights` to a local {filename}."
+            f"Check the name, connect to the internet once, or set the branch's `weights` to a local {filename}."
         ) from error
 
 
