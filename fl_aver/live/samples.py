@@ -12,6 +12,8 @@ from fl_aver.corpus.clip_writer import write_clip
 from fl_aver.corpus.names import EMOTIONS, folded, printable, tidy
 from fl_aver.corpus.tree import wanted
 from fl_aver.errors import UserError
+from fl_aver.features.container import SAMPLE_RATES
+from fl_aver.features.signals import resampled
 from fl_aver.live.capture import Capture
 
 LONGEST_NAME = 60
@@ -45,8 +47,11 @@ class Samples:
         samples, pictures = capture.samples(), [(still.time, still.rgb()) for still in capture.pictures]
         if samples is None and not pictures:
             raise UserError("There is nothing to save yet. Start a source first.")
+        # A browser records at the sound card's rate, which may be above the limit for files.
+        rate = min(capture.rate, SAMPLE_RATES[-1])
+        sound = None if samples is None else resampled(samples, capture.rate, rate)
         name = f"live-{datetime.now():{_STAMP}}-{secrets.token_hex(4)}.mp4"
-        return _described(write_clip(folder / name, samples, capture.rate, pictures))
+        return _described(write_clip(folder / name, sound, rate, pictures))
 
     def listed(self) -> list[dict[str, str]]:
         """The newest first."""

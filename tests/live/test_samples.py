@@ -13,7 +13,7 @@ from fl_aver.features.media import FileRecording
 from fl_aver.live.capture import Capture
 from fl_aver.live.samples import Samples
 from fl_aver.overrides import load_study
-from tests.clips import number_of, numbered, write_video
+from tests.clips import number_of, numbered, tone, write_video
 from tests.live.captures import RATE, capture, still, voice
 
 SOUND = Capture(**capture(voice()[::20]))
@@ -33,6 +33,12 @@ def test_the_corpus_reader_gets_back_the_sound_and_the_pictures(tmp_path):
     recording = FileRecording.of(utterance)
     np.testing.assert_allclose(recording.sound(RATE), voice(), atol=1e-4)
     assert [number_of(picture) for picture in recording.frames(0.32)] == [0, 4, 8, 12]
+
+
+def test_a_sample_from_the_fastest_sound_card_can_be_trained_on(tmp_path):
+    saved = Samples(tmp_path).save("Ann", "anger", Capture(**capture(tone(rate=384_000), rate=384_000)))
+    sound = FileRecording(Samples(tmp_path).file(saved["name"])).sound(RATE)
+    np.testing.assert_allclose(sound[50:-50], tone()[50:-50], atol=1e-3)
 
 
 def test_awkward_names_come_back_as_they_were_given(tmp_path):
