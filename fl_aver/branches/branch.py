@@ -35,6 +35,11 @@ class Branch(Plugin, ABC):
         """Whether rounds of gradient descent follow the network's statistics stages."""
         return True
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What a study tells its user before training, such as that a setting has no effect."""
+        return ()
+
     def unshared(self) -> Self:
         """This branch as it trains alone: settings that matter only to sharing take one value, so it trains once."""
         return self
@@ -54,6 +59,13 @@ class VideoBranch(Branch):
     @property
     def tuned_blocks(self) -> int:
         return self.trainable_blocks if self.federates else 0
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        # Not an error, since a sweep over both modes gives each the same number of blocks.
+        if self.trainable_blocks == self.tuned_blocks:
+            return ()
+        return ("video.trainable_blocks has no effect with video.mode=frozen. Add video.mode=federated to train them.",)
 
     def unshared(self) -> Self:
         return self if self.tuned_blocks else replace(self, mode="frozen", trainable_blocks=0)

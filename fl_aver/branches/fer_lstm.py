@@ -37,6 +37,12 @@ class FerLstm(VideoBranch, Generating):
     augmentation: Literal["none", "transforms", "dagan"] = "dagan"
     dagan_epochs: Count = 10
 
+    @property
+    def notices(self) -> tuple[str, ...]:
+        if not self.trainable_blocks:
+            return ()
+        return ("video.trainable_blocks has no effect with video=fer_lstm, which trains all its layers.",)
+
     def front_end(self) -> FaceSequences:
         return FaceSequences(size=self.size, length=self.length, sequences=self.sequences, cropped=self.cropped)
 
