@@ -16,6 +16,11 @@ def printable(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
+def escaped(line: str) -> str:
+    """Also spells out control characters, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
 def tidy(name: str) -> str:
     """Without stray spaces, and with accents encoded the same way on every system."""
     return " ".join(unicodedata.normalize("NFC", printable(name)).split())

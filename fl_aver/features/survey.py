@@ -12,6 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from fl_aver.corpus.names import escaped
 from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance
 from fl_aver.features.front_end import BrokenMedia, NoSignal
 from fl_aver.features.media import FileRecording, duration
@@ -56,7 +57,7 @@ class Survey:
     def show(self, title: str) -> None:
         facts = self.as_json()
         console = Console(markup=False, highlight=False, emoji=False)
-        console.print(_printable(title), style="bold")
+        console.print(escaped(title), style="bold")
         console.print(f"Utterances: {facts['utterances']:,}. Speakers: {facts['speakers']:,}.", end=" ")
         console.print(f"Skipped: {len(self.skipped):,}.")
         console.print(" ".join(f"With {name}: {count:,}." for name, count in facts["modalities"].items()))
@@ -129,12 +130,7 @@ def _print_table(console: Console, headings: tuple[str, ...], rows: list[Any]) -
     for heading, cell in zip(headings, rows[0], strict=True):
         table.add_column(heading, justify="right" if isinstance(cell, int) else "left", overflow="fold")
     for row in rows[:MAX_ROWS]:
-        table.add_row(*(_printable(str(cell)) for cell in row))
+        table.add_row(*(escaped(str(cell)) for cell in row))
     console.print(table)
     if len(rows) > MAX_ROWS:
         console.print(f"And {len(rows) - MAX_ROWS:,} more. --json lists them all.")
-
-
-def _printable(text: str) -> str:
-    """Spells out control characters, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fl_aver.corpus.names import escaped
 from fl_aver.inference.packages import needing
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def predict(
     failed = False
     for answer in predict_files(predictor, files, every, text):
         failed |= answer.error is not None
-        lines = [json.dumps(answer.as_json())] if as_json else map(_printable, _lines(answer))
+        lines = [json.dumps(answer.as_json())] if as_json else map(escaped, _lines(answer))
         print(*lines, sep="\n", flush=True)
     if failed:
         raise typer.Exit(1)
@@ -88,10 +89,5 @@ def _likeliest(probabilities: dict[str, float]) -> str:
     return f"{emotion} {probabilities[emotion]:.0%}"
 
 
-def _printable(line: str) -> str:
-    """A name or a label may hold control codes, or bytes that are not text."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
-
-
 def _note(line: str) -> None:
-    print(_printable(line), file=sys.stderr)
+    print(escaped(line), file=sys.stderr)
