@@ -50,6 +50,9 @@ class SiteClient(Client):
             return self.examples_of(training, ())
         return examples
 
+    def holds(self, training: Training, subset: Subset) -> bool:
+        return super().holds(training, subset) if training.sources else len(self.examples(training, subset)) > 0
+
 
 @dataclass(frozen=True)
 class Engagement:
