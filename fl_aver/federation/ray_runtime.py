@@ -41,16 +41,23 @@ class RayRuntime(Runtime):
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         # Opts in to Ray's coming default, which it otherwise warns about at every start.
         os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
-        if self.address is None or _reached(self.address) in ("127.0.0.1", "::1"):
-            # Keeps Ray on loopback. Otherwise it opens a socket to a public address to learn its own.
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        on_loopback = self.address is None or _reached(self.address) in ("127.0.0.1", "::1")
 
         import ray
+        from ray._private import ray_constants
 
         from fl_aver.federation.ray_grid import RayGrid
 
+        # Ray reads these from the environment when it is imported, which may have happened already.
+        switches = patch.multiple(
+            ray_constants,
+            # Under `uv run` it would upload the working folder, with any recordings in it, to the cluster.
+            RAY_ENABLE_UV_RUN_RUNTIME_ENV=False,
+            # Off, it stays on loopback. On, it opens a socket to a public address to learn its own.
+            ENABLE_RAY_CLUSTER=ray_constants.ENABLE_RAY_CLUSTER and not on_loopback,
+        )
         gpus = self.gpus_per_client if clients[0].workspace.device == "cuda" else 0
-        with TemporaryDirectory() as home:
+        with switches, TemporaryDirectory() as home:
             try:
                 with patch.dict(os.environ, {} if self.address else _head_environment(Path(home))):
                     ray.init(
@@ -74,6 +81,8 @@ def _reached(address: str) -> str:
             from ray._private.services import get_ray_address_from_environment
 
             address = get_ray_address_from_environment(address, None)
+        if "://" in address:
+            raise ValueError("a Ray Client connection cannot be used")
         parts = urlsplit(f"//{address}")
         with socket.create_connection((parts.hostname, parts.port or 0), _CONNECT_SECONDS) as connection:
             return connection.getpeername()[0]
@@ -82,8 +91,10 @@ def _reached(address: str) -> str:
 
 
 def _head_environment(home: Path) -> dict[str, str]:
-    """Ray's head probes cloud metadata addresses unless its home folder holds this file."""
+    """For the processes of a Ray that is started here."""
     from huggingface_hub.constants import HF_HOME
 
+    # Without this file the head probes cloud metadata addresses.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return {"HOME": str(home), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
+    moved = {"HOME": str(home), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
+    return moved | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}

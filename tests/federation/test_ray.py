@@ -3,14 +3,16 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from fl_aver.errors import UserError
+from fl_aver.federation.ray_runtime import RayRuntime
 from fl_aver.results.folder import read_run
 from fl_aver.study.run import run_study
 
-pytest.importorskip("ray")
+ray = pytest.importorskip("ray")
 
 ROOT = Path(__file__).parents[2]
 LOOPBACK_ONLY = ROOT.parent / "shared/tools/loopback-only"
@@ -35,3 +37,29 @@ def test_an_unreachable_cluster_is_a_clear_error(tiny_study):
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(UserError, match="No Ray cluster answers"):
             run_study(tiny_study("runtime=ray", f"runtime.address=127.0.0.1:{unused.getsockname()[1]}"))
+
+
+def test_a_ray_client_address_is_refused_without_a_connection(monkeypatch):
+    monkeypatch.delattr(socket, "create_connection")
+    with pytest.raises(UserError, match="Ray Client"), RayRuntime(address="ray://127.0.0.1:10001").connect([]):
+        pass
+
+
+@pytest.mark.parametrize("address", [None, "auto"])
+def test_an_imported_ray_stays_on_loopback_and_ships_no_folder_under_uv_run(monkeypatch, address):
+    from ray._private import ray_constants, worker
+    from ray._private.runtime_env import uv_runtime_env_hook
+
+    def init(*_, **__):
+        seen.append((ray_constants.ENABLE_RAY_CLUSTER, worker._maybe_modify_runtime_env(None, False)))
+        raise ConnectionError
+
+    seen, clients = [], [SimpleNamespace(workspace=SimpleNamespace(device="cpu"))]
+    monkeypatch.setattr(ray, "init", init)
+    monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
+    monkeypatch.setattr(uv_runtime_env_hook, "_get_uv_run_cmdline", lambda: ["uv", "run", "fl-aver"])
+    with socket.create_server(("127.0.0.1", 0)) as head:
+        monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{head.getsockname()[1]}")
+        with pytest.raises(UserError, match="Ray failed"), RayRuntime(address=address).connect(clients):
+            pass
+    assert seen == [(False, None)]
