@@ -74,7 +74,8 @@ class LinkGrid(Grid):
                     awaited.intersection_update(self._sent)
                     if not awaited or time.monotonic() >= deadline:
                         return replies
-                    self._mailboxes.changed.wait(_LOOK_SECONDS)
+                    # A look goes through all sites, so there is not one after every reply.
+                    self._mailboxes.wait_for_replies(awaited, _LOOK_SECONDS)
         finally:
             self._withdraw(awaited)
 

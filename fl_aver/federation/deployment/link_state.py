@@ -1,7 +1,7 @@
 """The SuperLink's mailboxes, adapted to sites that work on one message at a time."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from flwr.app import Error, Message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID, ErrorCode, Status
@@ -76,6 +76,10 @@ class Mailboxes(InMemoryLinkState):
                 elif message_id not in self.message_ins_store or message.metadata.dst_node_id not in online:
                     replies.append(Message(Error(ErrorCode.NODE_UNAVAILABLE, "it is not connected"), reply_to=message))
         return replies
+
+    def wait_for_replies(self, message_ids: Collection[str], seconds: float) -> None:
+        with self.lock:
+            self.changed.wait_for(lambda: all(i in self.message_ins_id_to_message_res_id for i in message_ids), seconds)
 
     def close(self) -> None:
         """Releases the polls that are being held open."""

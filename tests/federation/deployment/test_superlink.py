@@ -3,6 +3,8 @@ import datetime
 import socket
 import ssl
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from http.client import HTTPSConnection
 
 import httpx
@@ -19,7 +21,7 @@ from flwr.superlink.routers.fleet import node_auth
 from flwr.supernode import node_auth_http_interceptor
 
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment import fleet_app, superlink, supernode
+from fl_aver.federation.deployment import fleet_app, grid, superlink, supernode
 from fl_aver.federation.deployment.credentials import load_key, new_key
 from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.superlink import listen
@@ -251,6 +253,21 @@ def test_a_late_reply_is_never_taken_for_a_later_one_and_nothing_piles_up(link):
     assert reply.content["say"]["text"] == "second"
     mailboxes = link.grid._mailboxes
     assert (mailboxes.num_message_ins(), mailboxes.num_message_res(), len(mailboxes.object_store)) == (0, 0, 0)
+
+
+def test_a_round_reads_each_sites_key_a_fixed_number_of_times(link, monkeypatch):
+    read, key_of = [], Federation.key_of
+    monkeypatch.setattr(grid, "_LOOK_SECONDS", WAIT)
+    with ExitStack() as stack, ThreadPoolExecutor(1) as study:
+        fleets = [stack.enter_context(Fleet(link.federation.invite(f"site-{n}"), "here")) for n in range(10)]
+        nodes = [fleet.activate() for fleet in fleets]
+        monkeypatch.setattr(Federation, "key_of", lambda *call: read.append(call[1]) or key_of(*call))
+        replies = study.submit(link.grid.send_and_receive, [message(node.node_id) for node in nodes], timeout=WAIT)
+        for fleet, node in zip(fleets, nodes, strict=True):
+            fleet.push(node, echo(*fleet.pull(node)))
+        assert [reply.has_content() for reply in replies.result()] == [True] * 10
+    # The site's pull and push, and a look at the start and the end of the round.
+    assert read.count("site-0") <= 4
 
 
 def test_a_port_in_use_is_a_clear_error(link):
