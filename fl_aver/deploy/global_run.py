@@ -20,6 +20,7 @@ from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.jobs import Place
+from fl_aver.study.tables import left_out_caveats, rounds_table
 from fl_aver.training.client import Client, Workspace
 from fl_aver.training.plan import Training
 from fl_aver.training.store import TrainingStore
@@ -69,19 +70,17 @@ def write_global_run(
     }
     facts = {"protocol": protocol, **facts}
     joint = {place: kept for place, found in trainings.items() if (kept := [t for t in found if t.joint_key])}
-    rounds = [
-        {**place._asdict(), "branch": training.name, **vars(record)}
+    rounds = rounds_table(
+        (place, training.name, TrainingStore(workspace.cache_dir, str(training.joint_key)))
         for place, found in joint.items()
         for training in found
-        for record in TrainingStore(workspace.cache_dir, str(training.joint_key)).history()
-    ]
-    if missed := sorted({row["client"] for row in rounds if row["left_out"]}):
-        caveats.append(f"Some rounds went on without {', '.join(missed)}; rounds.csv says which.")
+    )
+    caveats += left_out_caveats(rounds)
     if joint and not study.personalisation.private:
         _save_shared_model(study, workspace, joint, facts)
     else:
         console.print("No whole network is shared in this study, so only the sites have a model.")
-    run = write_run(folder, config, facts, Tables(rounds=pd.DataFrame(rounds), counts=pd.DataFrame(counts)))
+    run = write_run(folder, config, facts, Tables(rounds=rounds, counts=pd.DataFrame(counts)))
     write_report([run], folder / REPORT)
     return run
 

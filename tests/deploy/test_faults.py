@@ -4,6 +4,7 @@ from flwr.app import Message
 
 from fl_aver.deploy import coordinator
 from fl_aver.errors import UserError
+from fl_aver.federation.deployment import study_grid
 from fl_aver.federation.wire import fields_of, pack, unpack
 from fl_aver.results.folder import find_runs
 from fl_aver.tensors import load_tensors
@@ -49,7 +50,7 @@ def test_nan_and_misshapen_updates_are_left_out(labs, capsys):
     labs.join("a"), labs.join("b"), labs.join("c", meddle=meddle)
     run = labs.run(*QUICK)
     assert takers(run) == {1: "ab", 2: "ab", 3: "abc"}
-    assert "Some rounds went on without c" in (run.folder / "report.html").read_text()
+    assert "2 update(s) were late or refused" in (run.folder / "report.html").read_text()
     told = capsys.readouterr().err
     assert "client c: its 'head.bias' is not finite" in told
     assert "client c: its 'head.bias' is float32[1]" in told
@@ -63,6 +64,10 @@ def test_a_study_goes_on_without_a_site_and_completes_it_later(labs):
     assert takers(run) == {1: "abc", 2: "ab", 3: "ab"}
     assert run.clients == ["a", "b"]
     assert "No report came from c" in (run.folder / "report.html").read_text()
+
+    with pytest.MonkeyPatch.context() as upgrade, pytest.raises(UserError, match=r"\bc did not connect"):
+        upgrade.setattr(study_grid, "VERSION", "a later one")
+        labs.run(*QUICK, "federation.patience=0.1", f"output_dir={labs.folder}/upgraded")
 
     labs.join("c", fewest_utterances=4)
     assert labs.run(*QUICK).clients == ["a", "b", "c"]

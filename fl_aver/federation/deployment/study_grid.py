@@ -13,7 +13,7 @@ from fl_aver.federation.deployment.grid import LinkGrid
 from fl_aver.federation.deployment.link_state import Mailboxes
 from fl_aver.federation.deployment.screening import screened
 from fl_aver.federation.deployment.status import SiteState, Status, write_status
-from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD
+from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, VERSION
 from fl_aver.federation.wire import assume_identity, fields_of, pack
 from fl_aver.files import write_text
 from fl_aver.hashing import digest
@@ -102,9 +102,12 @@ class StudyGrid(LinkGrid):
         return replies
 
     def _remembered(self, request: Message, reply: Message) -> Message:
-        """What a site says of itself is kept, so that a study can resume while the site is down."""
+        """What a site says of itself is kept, so that a study can resume while the site is down.
+
+        An upgrade changes its answers, so those to another version do not count.
+        """
         node, training = self._nodes[request.metadata.dst_node_id], fields_of(request).get("job", {}).get("training")
-        key = digest(self._study, node.public_key.hex(), request.metadata.message_type, training)
+        key = digest(VERSION, self._study, node.public_key.hex(), request.metadata.message_type, training)
         path, answer = self._folder / "answers" / f"{key}.json", _answer(reply)
         if isinstance(answer, dict):
             answer["name"] = node.name  # A site is who its key says, not who it claims to be.

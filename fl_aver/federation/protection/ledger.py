@@ -51,7 +51,8 @@ class Ledger:
             if own + cost > budget * SLACK:
                 raise Withheld(
                     "The privacy budget of this training is used up: the client has answered its rounds before. "
-                    "Resume it from the cache that holds those rounds; a study with other settings spends a new budget."
+                    "Only the same sites, data, cache and version of fl-aver can resume it. To spend a new budget, "
+                    "choose other seeds."
                 )
             if everything + cost > self._allowance * SLACK:
                 raise Withheld("The site's privacy budget is used up. Only the site can raise its largest_epsilon.")

@@ -1,0 +1,2 @@
+privacy:
+  largest_epsilon: 8
