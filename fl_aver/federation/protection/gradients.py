@@ -4,6 +4,9 @@ The network is in evaluation mode, so normalisation layers use the statistics th
 batch or of the client. No unit's gradient depends on any other unit.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -44,12 +47,8 @@ def clipped_gradients(network: Network, units: Units, longest: float) -> Tensors
 def _add_unit(totals: dict[str, Tensor], network: Network, units: Units, indices: np.ndarray, longest: float) -> None:
     parameters = list(trainable(network).values())
     gradients: list[Tensor] = []
-    for module in network.modules():
-        # cuDNN has no gradient for a recurrent layer in evaluation mode. They keep nothing between examples.
-        if isinstance(module, nn.RNNBase):
-            module.train()
     for windows, labels in units.batches(indices, _GRADIENT_BATCH):
-        with torch.enable_grad():
+        with _differentiable(network):
             loss = network.loss(network(windows), labels) * len(labels) / len(indices)
             parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
         gradients = [whole + part for whole, part in zip(gradients, parts, strict=True)] if gradients else list(parts)
@@ -57,6 +56,16 @@ def _add_unit(totals: dict[str, Tensor], network: Network, units: Units, indices
     if factor := shortening(length, longest):
         for total, gradient in zip(totals.values(), gradients, strict=True):
             total.add_(gradient, alpha=factor)
+
+
+@contextmanager
+def _differentiable(network: Network) -> Iterator[None]:
+    """cuDNN has no gradient for a recurrent layer in evaluation mode. They keep nothing between examples."""
+    with torch.enable_grad(), ExitStack() as stack:
+        for module in network.modules():
+            if isinstance(module, nn.RNNBase):
+                stack.callback(module.train().eval)
+        yield
 
 
 def _add_single_windows(

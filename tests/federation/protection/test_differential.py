@@ -3,6 +3,7 @@ import math
 import random
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from fl_aver.federation.protection.units import Units
 from fl_aver.federation.request import Request
 from fl_aver.federation.wire import fields_of
 from fl_aver.models.linear_head import LinearHead
+from fl_aver.models.network import Network
 from fl_aver.overrides import load_study
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.training.examples import Examples
@@ -86,6 +88,18 @@ def test_the_quick_path_of_a_linear_head_is_exact_and_bounds_wild_features(tiny_
     # That length overflows in the general path, where the unit then counts for nothing.
     if wild != 1e30:
         np.testing.assert_allclose(quick, summed(0), atol=1e-5)
+
+
+def test_a_recurrent_network_is_left_in_evaluation_mode():
+    class Recurrent(Network):
+        def embed(self, windows):
+            return self.memory(windows)[0]
+
+    network = Recurrent()
+    network.memory, network.head = torch.nn.LSTM(8, 4), torch.nn.Linear(4, 1)
+    examples = Examples([SimpleNamespace(id="1", speaker="1", emotion="fear")], [np.ones((2, 8), "f4")], ("fear",))
+    gradients.clipped_gradients(network.eval(), Units.of(examples, "utterance", "cpu"), longest=1.0)
+    assert not network.memory.training
 
 
 def test_the_noise_is_normal_and_follows_no_seed():
