@@ -17,6 +17,7 @@ from fl_aver.settings import plain
 from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place, plan_jobs
+from fl_aver.study.output import claimed_output
 from fl_aver.study.preparation import Population
 from fl_aver.study.run import hand_over, protocol
 from fl_aver.study.tables import tabulate
@@ -128,6 +129,8 @@ class Engagement:
             "device": client.workspace.device,
             "privacy": study.privacy.statement(self.jobs),
         }
-        run = hand_over(finished, plain(study), facts, replace(tables, rounds=own_rounds))
+        # The folder's name stands for the study, so no config needs to be compared.
+        with claimed_output(study.output_dir.expanduser(), {}):
+            run = hand_over(finished, plain(study), facts, replace(tables, rounds=own_rounds))
         write_report([run], run.folder / REPORT)
         return run

@@ -61,6 +61,7 @@ def test_each_site_gets_the_shared_model_and_its_own_gain(done):
         assert run.gain() is not None
         assert set(run.rounds["client"]) == {name}
         assert (run.folder / "report.html").exists()
+        assert not (run.folder / ".unfinished").exists()
         np.testing.assert_equal(weights(run, "audio"), weights(done.run, "audio"))
     assert "video" in done.sites["a"].branches
     assert "video" not in done.sites["c"].branches

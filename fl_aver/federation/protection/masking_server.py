@@ -27,10 +27,9 @@ from fl_aver.tensors import Tensors
 
 CONTRIBUTE = "train.contribute"
 
-# Flower logs a few lines for every sum.
-logging.getLogger("flwr").addFilter(
-    lambda record: not record.getMessage().startswith(("configure_fit", "aggregate_fit"))
-)
+# Flower logs a few lines for every sum, and a missing quorum without its cause.
+_UNWANTED = ("configure_fit", "aggregate_fit", "Insufficient available nodes", "Not enough shares")
+logging.getLogger("flwr").addFilter(lambda record: not record.getMessage().startswith(_UNWANTED))
 
 
 class Sum(NamedTuple):

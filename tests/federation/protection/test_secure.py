@@ -109,12 +109,13 @@ def test_a_client_may_drop_out_at_any_stage(tiny_study, stage):
     assert_same(found, model(plain, None if stage == Stage.UNMASK else lost))
 
 
-def test_a_single_term_is_never_unmasked(tiny_study):
+def test_a_single_term_is_never_unmasked(tiny_study, caplog):
     rig = Rig(tiny_study(*SECAGG, "federation.quorum=0.1"))
     grid = Wiretap(rig.clients, lambda name, message: name != "1" and stage_of(message) == Stage.COLLECT_MASKED_VECTORS)
     with pytest.raises(UserError, match="masked sum needs 2 of 3 clients"):
         rig.train(grid)
     assert Stage.UNMASK not in {stage_of(message) for _, message, _ in grid.heard}
+    assert "Insufficient" not in caplog.text
 
 
 def test_a_repeated_sum_has_the_same_clients_in_it(tiny_study):
