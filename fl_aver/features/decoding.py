@@ -14,6 +14,8 @@ from fl_aver.features.thinning import ThinningDecoder
 
 # A longer jump in a sound track's timestamps is a dropout; a shorter one is rounding or jitter.
 DROPOUT = 0.2
+# The samples, over all channels, that are mixed down at once. The longest take fits in stereo at 48 kHz.
+BLOCK_SAMPLES = 12_000_000
 
 
 class Chunk(NamedTuple):
@@ -62,11 +64,25 @@ def _sound_frames(track: av.AudioStream, packet: av.Packet | None, format: str) 
 def joined(chunks: Iterable[Chunk]) -> tuple[np.ndarray, int]:
     """Mono float32 samples and their rate, which is the first chunk's if it changes on the way."""
     parts, first_rate = [], 0
-    for (rate, *_), run in groupby(chunks, lambda chunk: (chunk.rate, len(chunk.samples), chunk.samples.dtype)):
+    for rate, block in _blocks(chunks):
         first_rate = first_rate or rate
-        channels = _floats(np.concatenate([chunk.samples for chunk in run], axis=1))
+        channels = _floats(np.concatenate(block, axis=1))
         parts.append(resampled(mono(channels), rate, first_rate))
     return np.concatenate(parts) if parts else np.zeros(0, np.float32), first_rate
+
+
+def _blocks(chunks: Iterable[Chunk]) -> Iterator[tuple[int, list[np.ndarray]]]:
+    """Runs of samples that have one rate, layout and type, each with its rate."""
+    for (rate, *_), run in groupby(chunks, lambda chunk: (chunk.rate, len(chunk.samples), chunk.samples.dtype)):
+        block: list[np.ndarray] = []
+        size = 0
+        for chunk in run:
+            if size >= BLOCK_SAMPLES:
+                yield rate, block
+                block, size = [], 0
+            block.append(chunk.samples)
+            size += chunk.samples.size
+        yield rate, block
 
 
 def _floats(samples: np.ndarray) -> np.ndarray:

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 import wave
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from fl_aver.features import decoding
 from fl_aver.features.front_end import BrokenMedia, NoSignal
 from fl_aver.features.media import BufferedRecording, FileRecording, duration, stretches
 from tests.clips import CODECS, number_of, numbered, tone, write_media, write_picture, write_sound, write_video
@@ -166,6 +168,19 @@ def test_a_browser_webm_without_a_duration_is_read_whole(tmp_path):
 def test_a_file_without_a_duration_lasts_as_long_as_its_longest_track(tmp_path):
     pictures = [(second, numbered(second)) for second in range(9)]
     assert duration(write_media(tmp_path / "a.webm", tone(), pictures=pictures, options={"live": "1"})) >= 8
+
+
+def test_many_channels_are_never_in_memory_whole(tmp_path, monkeypatch):
+    channels = np.tile(tone(10), (8, 1))
+    recording = FileRecording(write_media(tmp_path / "a.wav", channels))
+    monkeypatch.setattr(decoding, "BLOCK_SAMPLES", 50_000)
+    tracemalloc.start()
+    try:
+        sound, (_, peak) = recording.sound(16_000), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(sound, tone(10), atol=1e-4)
+    assert peak < channels.nbytes / 2
 
 
 def write_h264(path, pictures, x264="", pixel_shape=None):
