@@ -79,6 +79,16 @@ def train(job: Job, network: nn.Module, batches: DataLoader, modality: str = "au
     return total / len(batches)
 
 
+def federated_round(job: Job, network: nn.Module, loaders: list[DataLoader]) -> None:
+    sizes, states = np.array([len(batches.dataset) for batches in loaders]), []
+    for batches in loaders:
+        local = copy.deepcopy(network)
+        train(job, local, batches)
+        states.append(local.state_dict())
+    shares = list(zip(states, sizes / sizes.sum(), strict=True))
+    network.load_state_dict({name: sum(state[name] * share for state, share in shares) for name in states[0]})
+
+
 @torch.no_grad()
 def predict(job: Job, network: nn.Module, client: int | None, modality: str = "audio") -> tuple[np.ndarray, ...]:
     """The mean probabilities and the label of each test utterance."""
@@ -99,15 +109,8 @@ def main(job: Job) -> None:
     torch.manual_seed(0)
     network = new_network(job)
     loaders = [loader(job, client) for client in range(job.clients)]
-    sizes = np.array([len(batches.dataset) for batches in loaders])
     for _ in range(job.rounds):
-        states = []
-        for batches in loaders:
-            local = copy.deepcopy(network)
-            train(job, local, batches)
-            states.append(local.state_dict())
-        shares = list(zip(states, sizes / sizes.sum(), strict=True))
-        network.load_state_dict({name: sum(state[name] * share for state, share in shares) for name in states[0]})
+        federated_round(job, network, loaders)
     report(*predict(job, network, None))
     print(f"working {perf_counter() - start}")
 

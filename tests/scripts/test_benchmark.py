@@ -6,7 +6,13 @@ import torch
 
 from fl_aver.models.audio_cnn import AudioCnnNetwork
 from fl_aver.models.frame_head import FrameHead
-from scripts.benchmarking import plain
+from fl_aver.overrides import load_study
+from fl_aver.study.run import run_study
+from fl_aver.tensors import load_tensors
+from fl_aver.training.loop import learner_for
+from fl_aver.training.plan import Training
+from scripts.benchmark import AUDIO_ONLY, SMALL
+from scripts.benchmarking import contenders, plain
 from scripts.benchmarking.job import Job
 from scripts.benchmarking.small_branch import SmallNetwork
 from scripts.benchmarking.timing import Measurement, measure, race
@@ -26,6 +32,24 @@ def test_the_peers_train_the_same_networks(ours, theirs, shape):
     own, peer, windows = ours(6).eval(), plain.NETWORKS[theirs](6).eval(), torch.rand(5, *shape) * 255
     peer.load_state_dict(dict(zip(peer.state_dict(), own.state_dict().values(), strict=True)))
     torch.testing.assert_close(peer(windows), own(windows), atol=1e-4, rtol=1e-4)
+
+
+def test_a_plain_loop_that_starts_alike_and_draws_the_same_clients_ends_with_the_same_weights(tiny_overrides, tmp_path):
+    # One batch holds all that a client has, so the order of its windows cannot matter.
+    job = ("partition=iid", "federation.clients=6", "federation.fraction=0.5", "federation.rounds=5")
+    overrides = tiny_overrides(*AUDIO_ONLY, *SMALL, *job, "audio.batch_size=999", "split.validation=0")
+    run = run_study(study := load_study(overrides))
+    job = contenders.export(overrides, study.cache_dir, tmp_path / "job")
+    fixed = {"seed": 0, "fold": 0, "rounds": 1, "local_epochs": 1, "threads": 1}
+    training = Training(name="audio", branch=study.audio, classes=tuple(map(str, range(job.classes))), **fixed)
+    initial, network = learner_for(training, "cpu").initial, plain.new_network(job)
+    network.load_state_dict(dict(zip(network.state_dict(), map(torch.tensor, initial.values()), strict=True)))
+    for _, drawn in run.rounds.groupby("round"):
+        plain.federated_round(job, network, [plain.loader(job, int(name) - 1) for name in drawn["client"]])
+    ours = load_tensors(study.output_dir / "model" / "audio-0.safetensors")[0]
+    for name, theirs in zip(initial, network.state_dict().values(), strict=True):
+        np.testing.assert_allclose(ours[name], theirs, atol=1e-5)
+        assert np.abs(ours[name] - initial[name]).max() > 1e-3
 
 
 def test_a_peer_gets_each_clients_own_windows(tmp_path):
