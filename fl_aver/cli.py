@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+import typer.core
 
 from fl_aver.deploy.commands import client, server
 from fl_aver.errors import exit_on_failure
 from fl_aver.inference.commands import export, predict
 from fl_aver.live.commands import live
 from fl_aver.startup import begin_command
+
+# Typer would escape the brackets in its help for Rich, even with the markup off.
+typer.core.HAS_RICH = False
 
 app = typer.Typer(
     help="Federated audio-visual emotion recognition.",

@@ -54,7 +54,7 @@ def _as_meant(override: str, sweeping: bool) -> str:
     written, equals, value = override.partition("=")
     key = written.lstrip("+")
     if key in ("hydra.run.dir", "hydra.sweep.dir"):
-        raise UserError(f"{key} has no effect here. Write output_dir={value}.")
+        console.print(f"{key} has no effect here. Use output_dir to choose the folder.")
     if key in _GROUPS and value in ("null", ""):
         raise UserError(f"{key} needs a choice{f', such as {key}=none' if key in MODALITIES else ''}.")
     if key == "experiment":

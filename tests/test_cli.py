@@ -52,6 +52,10 @@ def test_a_name_that_the_terminal_cannot_encode_is_escaped(tmp_path):
     assert rb"Jos\xe9" in subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
+def test_help_is_plain_text():
+    assert " [required]" in command("report", "--help")
+
+
 def test_the_version():
     assert command("--version") == f"fl-aver {version('fl-aver')}\n"
 

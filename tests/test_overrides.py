@@ -57,7 +57,6 @@ def test_every_config_composes_and_survives_json(choice):
         (["experiment=null"], "needs a choice"),
         (["~audio._target_"], "names no class"),
         (["seeds=[1,2"], "Cannot read the override"),
-        (["hydra.run.dir=out"], "Write output_dir=out"),
     ],
 )
 def test_a_mistake_is_named_in_a_line(overrides, message):
@@ -110,6 +109,11 @@ def test_a_mistake_in_ones_own_config_is_named(tmp_path, group, content, message
     (tmp_path / group / "mine.yaml").write_bytes(content)
     with pytest.raises(UserError, match=message):
         load_study([f"{group}=mine"], tmp_path)
+
+
+def test_hydras_own_folder_is_not_ignored_silently(capsys):
+    assert load_study(["hydra.run.dir=.", "output_dir=out"]).output_dir == Path("out")
+    assert "Use output_dir" in capsys.readouterr().err
 
 
 def test_a_config_folder_is_never_ignored_silently(tmp_path, capsys):

@@ -14,7 +14,6 @@ from fl_aver.errors import UserError
 from fl_aver.federation.job import Federation
 from fl_aver.federation.privacy import Privacy
 from fl_aver.federation.runtime import Runtime
-from fl_aver.federation.strategies.robust import Krum
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.settings import Count, Positive, pluggable, settings
 from fl_aver.study.conditions import Conditions
@@ -72,15 +71,6 @@ class Study:
                 "Use experiment=best_descent, or strategy=fedavg."
             )
         self.privacy.check(self)
-
-    def check_clients(self, clients: int) -> None:
-        """Some partitions ignore `federation.clients`, so the number is known only once the corpus is dealt."""
-        for name in ("faulty_clients", "lacking_clients"):
-            if (wanted := getattr(self.conditions, name)) > clients:
-                raise UserError(f"conditions.{name}={wanted} is more than the {clients} client(s). Lower it.")
-        keep = self.strategy.keep if isinstance(self.strategy, Krum) else None
-        if keep and keep > (chosen := round(max(self.federation.fraction * clients, 1), 9)):
-            raise UserError(f"strategy.keep={keep} is more than the {int(chosen)} client(s) of a round. Lower it.")
 
     @property
     def branches(self) -> dict[Modality, Branch]:

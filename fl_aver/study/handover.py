@@ -9,7 +9,6 @@ from typing import Any
 from fl_aver.code_version import code_version
 from fl_aver.corpus.utterance import Utterance
 from fl_aver.features.cache import FeatureCache
-from fl_aver.features.media import FileRecording
 from fl_aver.files import write_json
 from fl_aver.hashing import digest, random_stream
 from fl_aver.inference.bundle import MANIFEST, Bundle, HasAssets, SavedBranch, checksum
@@ -85,6 +84,8 @@ def _needs(features: FeatureCache, trained_on: Sequence[Utterance], synthetic: b
     path = features.folder / f"needs-{key}.safetensors"
     with suppress(DamagedFile):
         return tuple(load_tensors(path)[1]["needs"])
+    from fl_aver.features.media import FileRecording  # Loads PyAV, which a cached study can do without.
+
     needs = needs_of(features.front_end, [FileRecording.of(take) for take in sample], synthetic)
     save_tensors(path, {}, {"needs": needs})
     return needs

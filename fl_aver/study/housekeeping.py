@@ -20,6 +20,17 @@ GB = 10**9
 _KEY = "[0-9a-f]" * 32
 
 
+class DamagedEntry(UserError):
+    """A file of this cache entry was damaged, and the entry has been removed."""
+
+    def __init__(self, entry: Path) -> None:
+        super().__init__(entry)
+        self.entry = entry
+
+    def __str__(self) -> str:
+        return f"{self.__cause__} Its cache entry has been removed: run the same command again."
+
+
 def default_cache_dir() -> Path:
     return Path(os.environ.get("FL_AVER_CACHE") or user_cache_path("fl-aver"))
 
@@ -36,14 +47,15 @@ def using_cache(cache_dir: Path, limit_gb: float) -> Iterator[None]:
         if entry is None:
             raise
         _remove(entry)
-        raise UserError(f"{damage} Its cache entry has been removed: run the same command again.") from damage
+        raise DamagedEntry(entry) from damage
     with suppress(Timeout), _lock(cache_dir).write_lock(blocking=False):
-        sizes = {entry: _size(entry) for entry in sorted(_entries(cache_dir), key=lambda path: path.stat().st_mtime)}
-        excess = sum(sizes.values()) - limit_gb * GB
-        for entry, size in sizes.items():
-            if excess > 0 and entry.stat().st_mtime < started:
+        sizes = {entry: _size(entry) for entry in _entries(cache_dir)}
+        if (excess := sum(sizes.values()) - limit_gb * GB) <= 0:
+            return
+        for used, entry in sorted((entry.stat().st_mtime, entry) for entry in sizes):
+            if excess > 0 and used < started:
                 _remove(entry)
-                excess -= size
+                excess -= sizes[entry]
 
 
 def cache_sizes(cache_dir: Path) -> dict[str, int]:
@@ -61,15 +73,21 @@ def clear_cache(cache_dir: Path) -> None:
 
 def _lock(cache_dir: Path) -> ReadWriteLock:
     cache_dir.mkdir(parents=True, exist_ok=True)
-    return ReadWriteLock(cache_dir / "in-use.lock", is_singleton=False)
+    path = cache_dir / "in-use.lock"
+    # The lock is an SQLite database that stays empty. SQLite would end with a traceback on anything else.
+    if path.exists() and path.stat().st_size:
+        os.truncate(path, 0)
+    return ReadWriteLock(path, is_singleton=False)
 
 
 def _entries(cache_dir: Path) -> list[Path]:
     return [entry for kind in KINDS for entry in (cache_dir / kind).glob(_KEY)]
 
 
-def _size(entry: Path) -> int:
-    return sum(path.stat().st_size for path in entry.rglob("*"))
+def _size(folder: Path | str) -> int:
+    """Every study measures the whole cache, and `Path.rglob` takes several times as long."""
+    with os.scandir(folder) as found:
+        return sum(_size(one.path) if one.is_dir() else one.stat().st_size for one in found)
 
 
 def _remove(entry: Path) -> None:

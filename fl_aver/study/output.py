@@ -9,16 +9,16 @@ import yaml
 from filelock import FileLock, Timeout
 
 from fl_aver.errors import UserError
+from fl_aver.results.tables import COLUMNS
 
 _UNFINISHED = ".unfinished"
-_TABLES = ("predictions", "validation", "counts", "windows", "holdings", "rounds")
 _OUTPUTS = (
     "config.yaml",
     "summary.json",
     "model",
     "report.html",
     "embeddings.safetensors",
-    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.csv" for name in COLUMNS),
 )
 # They say where a study runs, not what it is.
 _INCIDENTAL = ("output_dir", "cache_dir", "cache_limit_gb", "tensorboard")

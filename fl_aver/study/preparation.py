@@ -77,7 +77,6 @@ def populate(study: Study, listing: Listing, workspace: Workspace) -> Population
     if study.stopping.needs_validation and not all(any(h.validation for h in f.values()) for f in folds.values()):
         raise UserError("The stopping settings need validation data, and there is none. Raise split.validation.")
     names = sorted({name for holdings in folds.values() for name in holdings}, key=natural)
-    study.check_clients(len(names))
     conditions, clients = study.conditions, []
     for position, name in enumerate(names):
         held = {

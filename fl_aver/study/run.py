@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -13,55 +14,74 @@ from fl_aver.federation.job import Job
 from fl_aver.federation.lanes import meanwhile
 from fl_aver.federation.server_app import Outcome, serve
 from fl_aver.processor import resolve_device
+from fl_aver.progress import console
 from fl_aver.results.folder import Run, save_run, scored_run
 from fl_aver.results.tables import Tables
 from fl_aver.settings import plain
+from fl_aver.study import notices
 from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
-from fl_aver.study.housekeeping import using_cache
+from fl_aver.study.housekeeping import DamagedEntry, using_cache
 from fl_aver.study.jobs import Place, plan_jobs
 from fl_aver.study.membership import membership
 from fl_aver.study.output import claimed_output
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
-from fl_aver.study.tables import left_out_caveats, tabulate
+from fl_aver.study.tables import tabulate
 from fl_aver.training.client import Workspace
 
 
 def run_study(study: Study) -> Run:
     # In a notebook, code and weights may have changed since the last study.
     look_again()
-    open_features.cache_clear()
-    folder, config = study.output_dir.expanduser(), plain(study)
     workspace = Workspace(study.cache_dir.expanduser().resolve(), resolve_device(study.device))
+    redone: set[Path] = set()
+    with claimed_output(study.output_dir.expanduser(), plain(study)):
+        while True:
+            open_features.cache_clear()
+            try:
+                with using_cache(workspace.cache_dir, study.cache_limit_gb):
+                    return _attempt(study, workspace)
+            except DamagedEntry as damage:
+                # A disk that spoils what was just written would keep us here for ever.
+                if damage.entry in redone:
+                    raise
+                redone.add(damage.entry)
+                console.print(f"{damage.__cause__} That work is done again.")
+
+
+def _attempt(study: Study, workspace: Workspace) -> Run:
+    config = plain(study)
     timings: dict[str, float] = {}
-    with claimed_output(folder, config), using_cache(workspace.cache_dir, study.cache_limit_gb):
-        with _timed(timings, "features"):
-            listing = prepare_corpus(study, workspace, check_split=True)
-            study = readable_branches(study, listing, workspace)
-            population = populate(study, listing, workspace)
-        with _timed(timings, "training"):
-            plan = plan_jobs(study, population.classes, population.folds)
-            outcomes = _train(study, plan, population, workspace)
-        with _timed(timings, "scoring"):
-            trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
-            finished = Finished(study, trainings, population.clients, population.pooled)
-            tables = tabulate(finished)
-        # A branch that never federates has one outcome in two arms.
-        distinct = {id(outcome): outcome for found in outcomes.values() for outcome in found}.values()
-        facts: dict[str, Any] = {
-            "protocol": protocol(study, population),
-            "skipped": [vars(skipped) for skipped in listing.skipped],
-            "trainings": {"trained": sum(o.trained for o in distinct), "reused": sum(o.reused for o in distinct)},
-            "device": workspace.device,
-            "timings": timings | {"total": sum(timings.values())},
-        }
-        facts["protocol"]["caveats"] += left_out_caveats(tables.rounds)
-        if study.membership:
-            facts["membership"] = membership(finished)
-        if privacy := study.privacy.statement(chain(*plan.values())):
-            facts["privacy"] = privacy
-        return hand_over(finished, config, facts, tables)
+    with _timed(timings, "features"):
+        listing = prepare_corpus(study, workspace, check_split=True)
+        study = readable_branches(study, listing, workspace)
+        population = populate(study, listing, workspace)
+    caveats = list(notices.excess_counts(study, len(population.clients)))
+    for notice in (*caveats, *notices.large_tables(study, population)):
+        console.print(notice)
+    with _timed(timings, "training"):
+        plan = plan_jobs(study, population.classes, population.folds)
+        outcomes = _train(study, plan, population, workspace)
+    with _timed(timings, "scoring"):
+        trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
+        finished = Finished(study, trainings, population.clients, population.pooled)
+        tables = tabulate(finished)
+    # A branch that never federates has one outcome in two arms.
+    distinct = {id(outcome): outcome for found in outcomes.values() for outcome in found}.values()
+    facts: dict[str, Any] = {
+        "protocol": protocol(study, population),
+        "skipped": [vars(skipped) for skipped in listing.skipped],
+        "trainings": {"trained": sum(o.trained for o in distinct), "reused": sum(o.reused for o in distinct)},
+        "device": workspace.device,
+        "timings": timings | {"total": sum(timings.values())},
+    }
+    facts["protocol"]["caveats"] += [*caveats, *notices.left_out_updates(tables.rounds)]
+    if study.membership:
+        facts["membership"] = membership(finished)
+    if privacy := study.privacy.statement(chain(*plan.values())):
+        facts["privacy"] = privacy
+    return hand_over(finished, config, facts, tables)
 
 
 def hand_over(finished: Finished, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:

@@ -1,7 +1,8 @@
 """Lays a finished study's results out as tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place
 from fl_aver.study.scoring import Decided, HeldOut, score
 from fl_aver.training.client import Client
-from fl_aver.training.store import TrainingStore
+from fl_aver.training.store import Record
 
 MOST_EMBEDDINGS = 400
 
@@ -26,23 +27,11 @@ def tabulate(finished: Finished) -> Tables:
         validation=_predictions(validated, classes),
         windows=pd.DataFrame(_windows(tested), columns=COLUMNS["windows"]),
         holdings=pd.DataFrame(_holdings(finished.clients)),
-        rounds=rounds_table(_stores(finished)),
+        rounds=pd.DataFrame(
+            _rounds(finished), columns=[*Place._fields, "branch", *(field.name for field in fields(Record))]
+        ),
         embeddings=pd.DataFrame(_embeddings(finished)) if finished.study.embeddings else None,
     )
-
-
-def rounds_table(stores: Iterable[tuple[Place, str, TrainingStore]]) -> pd.DataFrame:
-    """The histories of these trainings, each given with its place and branch."""
-    rows = []
-    for place, branch, store in stores:
-        where = {**place._asdict(), "branch": branch}
-        rows += [where | vars(record) for record in store.history()]
-    return pd.DataFrame(rows)
-
-
-def left_out_caveats(rounds: pd.DataFrame) -> list[str]:
-    left_out = int(rounds["left_out"].sum()) if len(rounds) else 0
-    return [f"{left_out} update(s) were late or refused, and left out; rounds.csv says whose."] if left_out else []
 
 
 def _predictions(scored: Sequence[tuple[HeldOut, Decided]], classes: Sequence[str]) -> pd.DataFrame:
@@ -77,14 +66,15 @@ def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
                     yield {**where, "emotion": emotion, "utterances": count}
 
 
-def _stores(finished: Finished) -> Iterator[tuple[Place, str, TrainingStore]]:
+def _rounds(finished: Finished) -> Iterator[tuple[Any, ...]]:
     """Each training once, however many clients have its model."""
     for place, trainings in finished.trainings.items():
         clients = finished.present(place)
         for training in trainings:
             users = {files[0]: c for c in clients if (files := finished.model_files(place, c, training))}
             for client in users.values():
-                yield place, training.name, finished.model_holder(place, client).store(training)
+                for record in finished.model_holder(place, client).store(training).history():
+                    yield *place, training.name, *vars(record).values()
 
 
 def _embeddings(finished: Finished) -> Iterator[dict[str, Any]]:

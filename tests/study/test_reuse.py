@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fl_aver import tensors
 from fl_aver.errors import UserError
 from fl_aver.study.housekeeping import cache_sizes, clear_cache, using_cache
 from fl_aver.study.run import run_study
@@ -99,14 +100,30 @@ def test_a_full_disk_at_any_write_loses_nothing(tiny_study, tmp_path, monkeypatc
     assert run.rounds.drop(columns="seconds").equals(expected.rounds.drop(columns="seconds"))
 
 
-@pytest.mark.parametrize("pattern", ["model.safetensors", "scores-*", "history.jsonl"])
-def test_a_damaged_training_is_named_and_then_redone(tiny_study, tmp_path, pattern):
+@pytest.mark.parametrize("name", ["model.safetensors", "scores-*", "history.jsonl", "*.index", "in-use.lock"])
+def test_a_damaged_cache_gives_the_same_result(tiny_study, tmp_path, name):
+    expected = run_study(tiny_study("arms=[federated,centralized]"))
+    paths = list((tmp_path / "cache").rglob(name))
+    assert paths
+    for path in paths:
+        path.write_bytes(path.read_bytes()[:-3] + b"\xff" * 200)
+    run = run_study(tiny_study("arms=[federated,centralized]"))
+    assert run.predictions.equals(expected.predictions)
+    assert run.rounds.drop(columns="seconds").equals(expected.rounds.drop(columns="seconds"))
+
+
+def test_a_damaged_checkpoint_is_named_and_its_training_begins_again(tiny_study, tmp_path, capsys):
     expected = run_study(tiny_study("arms=[federated]"))
-    path = next((tmp_path / "cache/trainings").glob(f"*/{pattern}"))
-    path.write_bytes(path.read_bytes()[:-3] + b"\0\0\0")
-    with pytest.raises(UserError, match=r"is damaged.*run the same command again"):
-        run_study(tiny_study("arms=[federated]"))
+    (model,) = (tmp_path / "cache").rglob("model.safetensors")
+    model.rename(model.with_stem("checkpoint")).write_bytes(b"junk")
     assert run_study(tiny_study("arms=[federated]")).predictions.equals(expected.predictions)
+    assert "checkpoint.safetensors is damaged" in capsys.readouterr().err
+
+
+def test_a_disk_that_spoils_every_file_ends_the_study(tiny_study, monkeypatch):
+    monkeypatch.setattr(tensors, "save_file", lambda _tensors, path, _metadata: path.write_bytes(b"junk"))
+    with pytest.raises(UserError, match="is damaged"):
+        run_study(tiny_study("arms=[federated]"))
 
 
 def test_the_limit_removes_what_the_last_study_did_not_use(tiny_study, tmp_path):

@@ -1,10 +1,14 @@
 import json
+import re
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fl_aver.api import simulate
 from fl_aver.errors import UserError
+from fl_aver.study import notices
 from fl_aver.study.run import run_study
 from tests.clips import write_media, write_sound
 from tests.tiny import WITH_VIDEO
@@ -96,10 +100,17 @@ def test_a_client_without_video_trains_the_rest(tiny_study):
         ("strategy=krum", "strategy.keep=3", "federation.fraction=0.7"),
     ],
 )
-def test_more_clients_than_there_are_is_refused_before_any_features(tiny_study, tmp_path, settings):
-    with pytest.raises(UserError, match=r"=\d is more than the [23] client"):
-        run_study(tiny_study(*settings))
-    assert not (tmp_path / "cache/features").exists()
+def test_a_count_above_the_clients_runs_with_a_caveat(tiny_study, settings):
+    run = run_study(tiny_study("arms=[federated]", *settings))
+    assert re.search(r"=\d is more than the [23] client", run.protocol["caveats"][-1])
+
+
+def test_large_tables_are_announced_before_training(tiny_study, monkeypatch, capsys):
+    monkeypatch.setattr(notices, "_ROWS_WORTH_A_NOTICE", 1)
+    monkeypatch.setattr(notices, "_GB_PER_ROW", 1)
+    run = run_study(tiny_study("split=speaker_independent", "federation.clients=2"))
+    rows = len(run.predictions) + len(run.validation)
+    assert f"need about {rows} GB" in capsys.readouterr().err.partition("Training")[0]
 
 
 @pytest.fixture
@@ -121,6 +132,23 @@ def test_broken_files_are_set_aside_and_counted(tiny_study, sounds):
     assert all(skipped["reason"] for skipped in run.summary["skipped"])
     assert run.summary["protocol"]["utterances"] == 25
     assert set(run.predictions.branch) == {"audio", "fused"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [("split.folds=2",), ("split=speaker_independent", "split.test_speakers=[[s1],[s2]]", "federation.clients=2")],
+)
+def test_a_class_of_one_take_and_a_client_that_lacks_an_emotion(tiny_study, sounds, settings):
+    shutil.rmtree(sounds / "s0/a")
+    write_sound(sounds / "s1/rare/only.wav", 0.5, 3000)
+    run = simulate(tiny_study("dataset=folder", f"dataset.root={sounds}", *settings))
+    assert run.classes == ["a", "b", "rare"]
+    np.testing.assert_allclose(run.predictions.filter(regex="^p_").sum(axis=1), 1, rtol=1e-5)
+    # An emotion that a client is not tested on does not count as missed.
+    fused = run.predictions.query("arm == 'federated' and branch == 'fused'")
+    right = fused.filter(regex="^p_").idxmax(axis=1) == "p_" + fused.label
+    recalls = right.groupby([fused.client, fused.label]).mean()
+    assert run.score("federated") == pytest.approx(recalls.groupby("client").mean().mean())
 
 
 def test_a_corpus_with_no_readable_file_is_an_error(tiny_study, sounds):

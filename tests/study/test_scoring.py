@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fl_aver.study import handover, scoring
+from fl_aver.features.media import FileRecording
+from fl_aver.study import scoring
 from fl_aver.study.run import run_study
 from tests.tiny import WITH_VIDEO
 
@@ -27,9 +28,7 @@ def test_clients_that_share_a_pass_score_as_each_would_alone(tiny_study, monkeyp
 
 def test_what_a_model_needs_of_a_recording_is_found_once_for_any_partition(tiny_study, monkeypatch):
     calls = []
-    monkeypatch.setattr(
-        handover.FileRecording, "of", lambda take, of=handover.FileRecording.of: calls.append(1) or of(take)
-    )
+    monkeypatch.setattr(FileRecording, "of", lambda take, of=FileRecording.of: calls.append(1) or of(take))
     run_study(tiny_study("arms=[federated]"))
     decoded = len(calls)
     run_study(tiny_study("arms=[federated]", "partition=iid", "federation.clients=2"))
