@@ -13,7 +13,7 @@ from pathlib import Path
 import fl_aver
 from fl_aver.hashing import digest
 
-_NUMERIC_LIBRARIES = ("av", "flwr", "numpy", "opencv-python-headless", "timm", "torch")
+_NUMERIC_LIBRARIES = ("av", "flwr", "numpy", "opencv-python-headless", "torch")
 # All threads must get one answer, and Python 3.11 cannot parse in two at once.
 _working = threading.Lock()
 
@@ -81,7 +81,7 @@ def _read(module: str, path: Path, _edited: float) -> tuple[str, list[str]]:
 
 
 def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:
-    for node in ast.walk(tree):
+    for node in ast.iter_child_nodes(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -89,3 +89,5 @@ def _imports(tree: ast.AST, package: list[str]) -> Iterator[str]:
             origin = ".".join([*parent, *filter(None, [node.module])])
             yield origin
             yield from (f"{origin}.{alias.name}" for alias in node.names)
+        elif not isinstance(node, ast.expr):  # Expressions are most of a tree, and hold no imports.
+            yield from _imports(node, package)

@@ -17,7 +17,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from fl_aver.errors import UserError, describe_failure
 from fl_aver.files import write_text
-from fl_aver.overrides import CONFIG_MODULE, compose_config, parse, quoted, sweeper_config, swept_values, to_study
+from fl_aver.overrides import CONFIG_MODULE, compose_config, sweeper_config, swept_values, to_study
+from fl_aver.overrides.grammar import parse, quoted
 from fl_aver.progress import console
 from fl_aver.study.config import Study
 

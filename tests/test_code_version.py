@@ -11,7 +11,7 @@ FILES = {
     "lab/main": "def f():\n from . import used",
     "lab/used": "A = 1",
     "lab/unused": "B = 1",
-    "lone": "def f():\n import sibling",
+    "lone": "def f():\n try: pass\n except OSError: import sibling",
     "sibling": "C = 1",
 }
 

@@ -6,7 +6,8 @@ import hydra
 import pytest
 
 from fl_aver.errors import UserError
-from fl_aver.overrides import completed, load_study, parse, swept_values
+from fl_aver.overrides import completed, load_study, swept_values
+from fl_aver.overrides.grammar import parse
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
 

@@ -8,9 +8,12 @@ from functools import cache
 import pandas as pd
 
 from fl_aver.report.svg import Panel
-from fl_aver.results.wording import MISSING, Verdict
+from fl_aver.results.wording import ARM_TITLES, MISSING, Verdict, branch_title
 
 SIGNED, WHOLE = "+z.1f", ",.0f"
+MOST_ROWS = 24
+GAIN_TITLES = {"gain": "Gain", "low": "95% low", "high": "95% high"}
+GAIN_FORMATS = dict.fromkeys(GAIN_TITLES.values(), SIGNED)
 _LATEX = str.maketrans(
     {
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -82,6 +85,16 @@ class Report:
     sections: Sequence[Section]
     facts: Mapping[str, str]
     config: str = ""
+
+
+def titled(frame: pd.DataFrame, shares: dict[str, str]) -> pd.DataFrame:
+    """A table for people: `shares` become percentages under their titles, and arms and branches get theirs."""
+    shown = frame.assign(**{name: 100 * frame[name].astype(float) for name in shares})
+    for name in {"arm", "baseline"}.intersection(frame):
+        shown[name] = frame[name].map(ARM_TITLES)
+    if "branch" in frame:
+        shown["branch"] = frame["branch"].map(branch_title)
+    return shown.rename(columns=lambda name: shares.get(name, name[:1].upper() + name[1:]))
 
 
 def _shown(value: object, number_format: str) -> str:

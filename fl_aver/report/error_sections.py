@@ -3,19 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from fl_aver.report.blocks import WHOLE, Figure, Section, Table
-from fl_aver.report.gain_sections import titled
+from fl_aver.report.blocks import WHOLE, Figure, Section, Table, titled
 from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series
 from fl_aver.results.run import Run
 from fl_aver.results.scores import emotion_scores
 from fl_aver.results.wording import ARM_TITLES, branch_title, client_title
 
 _RATES = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
-_MOST_MATRICES = 9
+_MOST_MATRICES, _MOST_CLASSES = 9, 64
 _BINS, _FEWEST_IN_BIN = 10, 5
 
 
 def _confusions(run: Run, decisions: pd.DataFrame, key: str, titles: dict[str, str]) -> list[Heatmap]:
+    if len(run.classes) > _MOST_CLASSES:
+        return []  # Nobody could read the cells, and their number grows with the square.
     panels = []
     for name, title in titles.items():
         own = decisions[decisions[key] == name]

@@ -3,27 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from fl_aver.report.blocks import SIGNED, Figure, Section, Table
+from fl_aver.report.blocks import GAIN_FORMATS, GAIN_TITLES, MOST_ROWS, Figure, Section, Table, titled
 from fl_aver.report.panels import ARM_STYLES, Plot, Rows, Series
 from fl_aver.report.svg import Panel, Style
 from fl_aver.results.gains import paired_gain
 from fl_aver.results.run import Gain, Run
 from fl_aver.results.scores import METRICS
 from fl_aver.results.wording import ARM_TITLES, METRIC_TITLES, branch_title, client_title, interval, per_client, points
-
-MOST_ROWS = 24
-GAIN_TITLES = {"gain": "Gain", "low": "95% low", "high": "95% high"}
-GAIN_FORMATS = dict.fromkeys(GAIN_TITLES.values(), SIGNED)
-
-
-def titled(frame: pd.DataFrame, shares: dict[str, str]) -> pd.DataFrame:
-    """A table for people: `shares` become percentages under their titles, and arms and branches get theirs."""
-    shown = frame.assign(**{name: 100 * frame[name].astype(float) for name in shares})
-    for name in {"arm", "baseline"}.intersection(frame):
-        shown[name] = frame[name].map(ARM_TITLES)
-    if "branch" in frame:
-        shown["branch"] = frame["branch"].map(branch_title)
-    return shown.rename(columns=lambda name: shares.get(name, name[:1].upper() + name[1:]))
 
 
 def _scores_and_gains(run: Run, names: list[str], scores: pd.DataFrame, gains: list[Gain | None]) -> list[Panel]:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fl_aver.report.blocks import Figure, Report, Section, Table
-from fl_aver.report.gain_sections import GAIN_FORMATS, GAIN_TITLES
+from fl_aver.report.blocks import GAIN_FORMATS, GAIN_TITLES, Figure, Report, Section, Table
 from fl_aver.report.panels import ARM_STYLES, COLOURS, Plot, Series, nth_style
 from fl_aver.report.svg import MUTED, Style
 from fl_aver.results import wording

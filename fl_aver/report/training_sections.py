@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from fl_aver.report.blocks import WHOLE, Figure, Section, Table
-from fl_aver.report.gain_sections import MOST_ROWS, titled
+from fl_aver.report.blocks import MOST_ROWS, WHOLE, Figure, Section, Table, titled
 from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series
 from fl_aver.results.run import Run
 from fl_aver.results.scores import in_order, naturally

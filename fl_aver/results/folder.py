@@ -28,7 +28,7 @@ FORMAT = 1
 SUMMARY = "summary.json"
 _EMBEDDINGS = "embeddings.safetensors"
 _ALWAYS_WRITTEN = ("predictions", "rounds")
-_PACKAGES = ("fl-aver", "torch", "flwr", "numpy", "av", "timm")
+_PACKAGES = ("fl-aver", "torch", "flwr", "numpy", "av")
 
 
 def write_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tables: Tables) -> Run:

@@ -1,10 +1,12 @@
 """The tables of a run, and their CSV form."""
 
+import csv
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fl_aver.files import replacing
@@ -78,11 +80,19 @@ def _each(names: pd.Series, change: Callable[[str], str]) -> pd.Series:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
-    guarded = table.copy()
-    for column in table.select_dtypes(exclude="number"):
-        guarded[column] = _each(table[column], lambda name: _NEEDS_GUARD.sub("'", str(name)))
-    with replacing(path) as scratch:
-        guarded.to_csv(scratch, index=False, lineterminator="\r\n")  # With CRLF, a lone CR in a name gets quoted too.
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)  # Its lines end in CRLF, so a lone CR in a name gets quoted too.
+        writer.writerow(table)
+        writer.writerows(zip(*(_cells(values) for _, values in table.items()), strict=True))
+
+
+def _cells(values: pd.Series) -> np.ndarray:
+    """Spells each distinct value once. Clients that share a model and test data repeat whole rows of numbers."""
+    codes, distinct = pd.factorize(values)
+    spelt = list(map(str, np.asarray(distinct)))
+    if values.dtype.kind not in "fi":
+        spelt = [_NEEDS_GUARD.sub("'", text) for text in spelt]
+    return np.array([*spelt, ""], dtype=object)[codes]  # A missing value has the code -1.
 
 
 def read_csv(path: Path) -> pd.DataFrame:

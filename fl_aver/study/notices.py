@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
 from fl_aver.federation.strategies.robust import Krum
 from fl_aver.study.config import Study
 from fl_aver.study.preparation import Population
@@ -31,8 +29,3 @@ def large_tables(study: Study, population: Population) -> Iterator[str]:
             f"This study ends with about {rows / 1e6:,.0f} million rows of predictions, which need about "
             f"{rows * _GB_PER_ROW:,.0f} GB of memory. Fewer clients, seeds or test utterances need less."
         )
-
-
-def left_out_updates(rounds: pd.DataFrame) -> Iterator[str]:
-    if left_out := int(rounds["left_out"].sum()):
-        yield f"{left_out} update(s) were late or refused, and left out; rounds.csv says whose."

@@ -27,7 +27,7 @@ from fl_aver.study.jobs import Place, plan_jobs
 from fl_aver.study.membership import membership
 from fl_aver.study.output import claimed_output
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
-from fl_aver.study.tables import tabulate
+from fl_aver.study.tables import left_out_caveats, tabulate
 from fl_aver.training.client import Workspace
 
 
@@ -35,6 +35,9 @@ def run_study(study: Study) -> Run:
     # In a notebook, code and weights may have changed since the last study.
     look_again()
     workspace = Workspace(study.cache_dir.expanduser().resolve(), resolve_device(study.device))
+    for branch in study.branches.values():
+        for notice in branch.notices:
+            console.print(notice)
     redone: set[Path] = set()
     with claimed_output(study.output_dir.expanduser(), plain(study)):
         while True:
@@ -76,7 +79,7 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
         "device": workspace.device,
         "timings": timings | {"total": sum(timings.values())},
     }
-    facts["protocol"]["caveats"] += [*caveats, *notices.left_out_updates(tables.rounds)]
+    facts["protocol"]["caveats"] += [*caveats, *left_out_caveats(tables.rounds)]
     if study.membership:
         facts["membership"] = membership(finished)
     if privacy := study.privacy.statement(chain(*plan.values())):

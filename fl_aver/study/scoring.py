@@ -68,7 +68,8 @@ def _decide(finished: Finished, parts: Sequence[HeldOut]) -> list[tuple[HeldOut,
     distinct = {_identity(utterance): utterance for part in parts for utterance in part.utterances}
     place, utterances = parts[0].place, list(distinct.values())
     holder = finished.model_holder(place, parts[0].client)
-    voted, windows = {}, {}
+    voted: dict[str, np.ndarray] = {}
+    windows: dict[str, np.ndarray] = {}
     for training in finished.trainings[place]:
         examples = holder.examples_of(training, utterances)
         if (probabilities := holder.predict(training, examples)) is None:

@@ -1,7 +1,7 @@
 """Lays a finished study's results out as tables."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -14,7 +14,7 @@ from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place
 from fl_aver.study.scoring import Decided, HeldOut, score
 from fl_aver.training.client import Client
-from fl_aver.training.store import Record
+from fl_aver.training.store import Record, TrainingStore
 
 MOST_EMBEDDINGS = 400
 
@@ -27,11 +27,20 @@ def tabulate(finished: Finished) -> Tables:
         validation=_predictions(validated, classes),
         windows=pd.DataFrame(_windows(tested), columns=COLUMNS["windows"]),
         holdings=pd.DataFrame(_holdings(finished.clients)),
-        rounds=pd.DataFrame(
-            _rounds(finished), columns=[*Place._fields, "branch", *(field.name for field in fields(Record))]
-        ),
+        rounds=rounds_table(_stores(finished)),
         embeddings=pd.DataFrame(_embeddings(finished)) if finished.study.embeddings else None,
     )
+
+
+def rounds_table(stores: Iterable[tuple[Place, str, TrainingStore]]) -> pd.DataFrame:
+    """The histories of these trainings, each given with its place and branch."""
+    rows = [(*place, branch, *vars(record).values()) for place, branch, store in stores for record in store.history()]
+    return pd.DataFrame(rows, columns=[*Place._fields, "branch", *(field.name for field in fields(Record))])
+
+
+def left_out_caveats(rounds: pd.DataFrame) -> list[str]:
+    left_out = int(rounds["left_out"].sum())
+    return [f"{left_out} update(s) were late or refused, and left out; rounds.csv says whose."] if left_out else []
 
 
 def _predictions(scored: Sequence[tuple[HeldOut, Decided]], classes: Sequence[str]) -> pd.DataFrame:
@@ -66,15 +75,14 @@ def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
                     yield {**where, "emotion": emotion, "utterances": count}
 
 
-def _rounds(finished: Finished) -> Iterator[tuple[Any, ...]]:
+def _stores(finished: Finished) -> Iterator[tuple[Place, str, TrainingStore]]:
     """Each training once, however many clients have its model."""
     for place, trainings in finished.trainings.items():
         clients = finished.present(place)
         for training in trainings:
             users = {files[0]: c for c in clients if (files := finished.model_files(place, c, training))}
             for client in users.values():
-                for record in finished.model_holder(place, client).store(training).history():
-                    yield *place, training.name, *vars(record).values()
+                yield place, training.name, finished.model_holder(place, client).store(training)
 
 
 def _embeddings(finished: Finished) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 import csv
 import re
 import shutil
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -149,6 +150,18 @@ def test_many_clients_keep_the_page_short_and_the_files_whole(tmp_path):
     page, files = reported(made_up.write(tmp_path, made_up.tables(clients=list(map(str, range(60))), speakers=1)))
     assert "The first 24 of 60 rows" in page
     assert len(pd.read_csv(files / "table-clients.csv")) == 60
+
+
+def test_many_classes_get_a_table_and_no_matrices(tmp_path):
+    classes = [f"class {number}" for number in range(100)]
+    page, files = reported(made_up.write(tmp_path, made_up.tables(classes, speakers=1), classes))
+    assert len(page) < 1_000_000
+    assert len(pd.read_csv(files / "table-emotions.csv")) == 100
+
+
+def test_a_folder_of_format_1_gives_a_report(tmp_path):
+    page, _ = reported(read_run(shutil.copytree(Path(made_up.__file__).with_name("format_1"), tmp_path / "run")))
+    assert "against training alone" in page
 
 
 def test_a_coordinators_report_from_counts_or_from_nothing(usual, tmp_path):

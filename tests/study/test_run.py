@@ -105,6 +105,11 @@ def test_a_count_above_the_clients_runs_with_a_caveat(tiny_study, settings):
     assert re.search(r"=\d is more than the [23] client", run.protocol["caveats"][-1])
 
 
+def test_a_setting_without_effect_is_named_once(tiny_study, capsys):
+    run_study(tiny_study(*WITH_VIDEO, "video.trainable_blocks=2", "arms=[centralized]", "seeds=[0,1]"))
+    assert capsys.readouterr().err.count("video.trainable_blocks has no effect") == 1
+
+
 def test_large_tables_are_announced_before_training(tiny_study, monkeypatch, capsys):
     monkeypatch.setattr(notices, "_ROWS_WORTH_A_NOTICE", 1)
     monkeypatch.setattr(notices, "_GB_PER_ROW", 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from importlib import resources
 from pathlib import Path
@@ -11,8 +11,7 @@ from typing import Any
 import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -20,17 +19,13 @@ from pydantic import ValidationError
 
 from fl_aver.corpus.utterance import MODALITIES
 from fl_aver.errors import UserError, suggestion
+from fl_aver.overrides.grammar import GROUPS, as_meant, parse, quoted
 from fl_aver.progress import console
 from fl_aver.study.config import Study
 from fl_aver.study.housekeeping import default_cache_dir
 
 CONFIG_MODULE = "fl_aver.conf"
-_GROUPS = ("experiment", "dataset", "split", "partition", *MODALITIES, "fusion", "strategy", "privacy", "runtime")
 _SWEEP_PLUGINS = ("hydra/launcher/joblib", "hydra/sweeper/optuna")
-_PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.(\w+\.)*root|(audio|video|text)\.weights")
-_NAMES_KEY = re.compile(r"dataset\.(\w+\.)*(speakers|emotions)|split\.test_speakers")
-# An item of a list: text in quotes, or the bare text between two of its brackets and commas.
-_ITEM = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?P<bare>[^\[\],\s](?:[^\[\],]*[^\[\],\s])?)""")
 
 OmegaConf.register_new_resolver("default_cache_dir", lambda: str(default_cache_dir()), replace=True)
 
@@ -41,40 +36,13 @@ def load_study(overrides: Sequence[str], config_dir: Path | str | None = None) -
 
 
 def completed(overrides: Sequence[str], config_dir: Path | str | None = None, sweeping: bool = False) -> list[str]:
-    """Quotes paths and names, since Hydra's grammar refuses accents, and names a new output folder by default."""
-    given = [_as_meant(override, sweeping) for override in overrides]
+    """In Hydra's grammar, and with a new output folder by default."""
+    given = [as_meant(override, sweeping) for override in overrides]
     if config_dir:
         given.append(_search_path(Path(config_dir).expanduser().resolve()))
     if any(override.key_or_group == "output_dir" for override in parse(given)):
         return given
     return [*given, f"output_dir=outputs/{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"[:-3]]
-
-
-def _as_meant(override: str, sweeping: bool) -> str:
-    written, equals, value = override.partition("=")
-    key = written.lstrip("+")
-    if key in ("hydra.run.dir", "hydra.sweep.dir"):
-        console.print(f"{key} has no effect here. Use output_dir to choose the folder.")
-    if key in _GROUPS and value in ("null", ""):
-        raise UserError(f"{key} needs a choice{f', such as {key}=none' if key in MODALITIES else ''}.")
-    if key == "experiment":
-        # Hydra's own guide writes +experiment=..., which it refuses where the group is already listed.
-        return f"{key}={value}"
-    if _NAMES_KEY.fullmatch(key) and value.startswith("["):
-        # As text, a speaker 1_0 does not become the number 10.
-        return f"{written}={_ITEM.sub(lambda item: quoted(item[0]) if item['bare'] else item[0], value)}"
-    is_path = _PATH_KEY.fullmatch(key)
-    if is_path and not value:
-        raise UserError(f"{key} is empty, as an unset shell variable would leave it. Give it a value.")
-    if not equals or value == "null" or value.startswith(("'", '"')):
-        return override
-    if not is_path or (sweeping and "," in value):
-        with suppress(UserError):
-            parse([override])
-            return override
-        if value.startswith(("[", "{")):
-            return override
-    return f"{written}={','.join(map(quoted, value.split(',') if sweeping else [value]))}"
 
 
 def _search_path(folder: Path) -> str:
@@ -86,23 +54,6 @@ def _search_path(folder: Path) -> str:
         if shipped.is_file() and shipped.read_bytes() != own.read_bytes():
             console.print(f"{own} is ignored, since a shipped config has that name. Rename it to use it.")
     return f"hydra.searchpath=[{quoted(f'file://{folder}')}]"
-
-
-def quoted(text: object) -> str:
-    return QuotedString(str(text), Quote.single).with_quotes()
-
-
-def parse(overrides: Sequence[str]) -> list[Override]:
-    parser, parsed = OverridesParser.create(), []
-    for override in overrides:
-        try:
-            parsed += parser.parse_overrides([override])
-        except HydraException as error:
-            raise UserError(
-                f"Cannot read the override {override!r}. Write KEY=VALUE or KEY=[A,B], and put quotes around text "
-                "with special characters, as in \"KEY='a=b'\"."
-            ) from error
-    return parsed
 
 
 def swept_values(override: Override) -> list[str]:
@@ -170,7 +121,7 @@ def _unknown_key(overrides: Sequence[str], message: str) -> str | None:
 
 
 def _is_choice(override: str) -> bool:
-    return re.split("[=@]", override)[0] in ("hydra.searchpath", *_GROUPS)
+    return re.split("[=@]", override)[0] in ("hydra.searchpath", *GROUPS)
 
 
 def _keys(node: Any, prefix: str = "") -> Iterator[str]:
