@@ -123,6 +123,8 @@ class Client:
             save_tensors(store.model, shared, {"step": step.number})
         if not training.personalisation.applies or (personal := self.private_store(training)).model.exists():
             return
+        if training.personalisation.private:
+            personal.check_not_emptied()
         own = personal.after(step.number)
         epochs = training.personalisation.finetune_epochs
         if epochs and len(examples := self.examples(training, "train")):

@@ -37,7 +37,6 @@ class Learner:
         # A stream of its own lets the card overlap this client's kernels with another's.
         self._stream = None if device == "cpu" else torch.cuda.Stream()
         self._graphed: GraphedDescent | None = None
-        self._training: bool | None = None
 
     def descend(
         self, weights: Tensors, examples: Examples, epochs: int, seed: int, lr_scale: float = 1.0, proximal: float = 0.0
@@ -95,7 +94,6 @@ class Learner:
             return Descent(self.network, trained, self.branch, lr, proximal)
         if self._graphed is None or (self._graphed.lr, self._graphed.proximal) != (lr, proximal):
             graphed = GraphedDescent(self.network.train(), trained, self.branch, lr, proximal)
-            self._training = True
             graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
             self._graphed = graphed
         return self._graphed
@@ -128,9 +126,7 @@ class Learner:
                 np.copyto(state[name].numpy(), array)
             else:
                 state[name].copy_(torch.tensor(array, device=self.device))
-        if training != self._training:
-            self.network.train(training)
-            self._training = training
+        self.network.train(training)
 
     def _weights(self) -> Tensors:
         return _arrays(self.network.state_dict())

@@ -113,7 +113,8 @@ def run_rounds(
         if state is not saved:
             state.save(store)
         raise
-    save_tensors(store.model, state.best or state.weights, {"step": state.progress.best_step or state.progress.steps})
+    facts = {"step": state.progress.best_step or state.progress.steps, "history_bytes": state.progress.history_bytes}
+    save_tensors(store.model, state.best or state.weights, facts)
     store.checkpoint.unlink(missing_ok=True)
 
 

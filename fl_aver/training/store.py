@@ -50,10 +50,15 @@ class TrainingStore:
             return after + file.write(json.dumps([vars(record) for record in records]).encode() + b"\n")
 
     def history(self) -> list[Record]:
+        """Of a finished training."""
         try:
-            return [Record(**fields) for line in self._history.read_bytes().splitlines() for fields in json.loads(line)]
+            text = self._history.read_bytes()
+            records = [Record(**fields) for line in text.splitlines() for fields in json.loads(line)]
         except (FileNotFoundError, ValueError, TypeError) as error:
             raise DamagedFile(self._history) from error
+        if len(text) < load_tensors(self.model)[1].get("history_bytes", 0):
+            raise DamagedFile(self._history)
+        return records
 
 
 class PrivateStore:
@@ -66,6 +71,11 @@ class PrivateStore:
     def after(self, number: int) -> Tensors:
         step = self._latest(number)
         return {} if step is None else load_tensors(self._file(step))[0]
+
+    def check_not_emptied(self) -> None:
+        """Its folder is made with the first step, and from then on holds a step or the model."""
+        if self.folder.exists() and not self._steps() and not self.model.exists():
+            raise DamagedFile(self.model)
 
     def keep(self, step: Step, tensors: Tensors) -> None:
         save_tensors(self._file(step.number), tensors)
