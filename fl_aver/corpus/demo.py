@@ -38,7 +38,7 @@ TIMES = ("today", "tonight", "this week", "on Monday", "last night", "this morni
 @settings
 class Demo(Corpus):
     title = "Synthetic demo corpus"
-    licence = "Apache-2.0"
+    licence = "MIT"
     synthetic = True
     caveats = ("The voices, faces and sentences are generated. Scores on them say nothing about real recordings.",)
 

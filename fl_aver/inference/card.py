@@ -87,7 +87,7 @@ def _licences(bundle: Bundle) -> Iterator[str]:
     for source in dict.fromkeys(source for source in sources if isinstance(source, str) and source):
         known = (licence for prefix, licence in _WEIGHT_LICENCES.items() if source.startswith(prefix))
         yield f"- Pretrained weights, {_text(source)}: {next(known, 'see their source')}."
-    yield "- fl-aver: Apache-2.0."
+    yield "- fl-aver: MIT."
 
 
 def _text(value: object) -> str:

@@ -61,11 +61,13 @@ def export(
     client: Annotated[str | None, typer.Option(help="Export only this client's model, not all of them.")] = None,
 ) -> None:
     """Write a model as ONNX, in int8 and float, for devices without PyTorch."""
+    from rich.filesize import decimal
+
     with needing("Exporting", "export"):
         from fl_aver.inference.export import export_model
 
     for precision, size in export_model(model, out, client).items():
-        print(f"{out / precision}: {size / 1e6:.1f} MB")
+        print(f"{out / precision}: {decimal(size)}")
 
 
 def _lines(answer: "Answer") -> Iterator[str]:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fl_aver.features.front_end import FrontEnd, NoSignal, Recording
-from fl_aver.features.media import BufferedRecording
 from fl_aver.features.mel import log_mel
 from fl_aver.features.speech import trim_to_speech
 
@@ -114,6 +113,10 @@ def finds_faces(front_end: FrontEnd) -> bool:
     """Whether it refuses a picture without a face by itself."""
     if front_end.modality != "video":
         return False
+
+    # A study whose features are cached has no other need of PyAV.
+    from fl_aver.features.media import BufferedRecording
+
     shades = np.broadcast_to(np.arange(256, dtype=np.uint8)[:, None], (192, 256, 3))
     try:
         list(front_end.cut(BufferedRecording(pictures=[(step * _SECONDS_PER_LOOK, shades) for step in range(4)])))

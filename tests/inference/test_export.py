@@ -78,7 +78,7 @@ def test_the_card_states_data_protocol_scores_licences_and_limits(run, exported)
     card = (exported / "MODEL_CARD.md").read_text()
     (fused,) = [score for score in run.summary["scores"] if score["branch"] == "fused"]
     assert f"| federated | fused | {fused['accuracy']:.1%} | {fused['uar']:.1%} | {fused['f1']:.1%} |" in card
-    for fact in ("Synthetic demo corpus: Apache-2.0", "speaker-dependent", "The default is 1", "consent"):
+    for fact in ("Synthetic demo corpus: MIT", "fl-aver: MIT", "speaker-dependent", "The default is 1", "consent"):
         assert fact in card
     assert (exported / "int8/MODEL_CARD.md").read_text() == card
 
