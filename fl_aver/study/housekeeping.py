@@ -12,7 +12,7 @@ from filelock import ReadWriteLock, Timeout
 from platformdirs import user_cache_path
 
 from fl_aver.errors import UserError
-from fl_aver.tensors import DamagedFile
+from fl_aver.tensors import DamagedFile, load_tensors, save_tensors
 
 KINDS = ("features", "trainings")
 GB = 10**9
@@ -49,13 +49,23 @@ def using_cache(cache_dir: Path, limit_gb: float) -> Iterator[None]:
         _remove(entry)
         raise DamagedEntry(entry) from damage
     with suppress(Timeout), _lock(cache_dir).write_lock(blocking=False):
-        sizes = {entry: _size(entry) for entry in _entries(cache_dir)}
-        if (excess := sum(sizes.values()) - limit_gb * GB) <= 0:
-            return
-        for used, entry in sorted((entry.stat().st_mtime, entry) for entry in sizes):
-            if excess > 0 and used < started:
-                _remove(entry)
-                excess -= sizes[entry]
+        _trim(cache_dir, limit_gb * GB, started)
+
+
+def _trim(cache_dir: Path, limit: float, spare_since: float) -> None:
+    # Using an entry touches its folder, so the others keep their sizes, and a study need not walk the whole cache.
+    memo, known = cache_dir / "sizes.safetensors", {}
+    with suppress(DamagedFile):
+        known = load_tensors(memo)[1]
+    used = {entry: entry.stat().st_mtime for entry in _entries(cache_dir)}
+    stamps = {entry: f"{entry.name} {when}" for entry, when in used.items()}
+    sizes = {stamp: known.get(stamp) or _size(entry) for entry, stamp in stamps.items()}
+    excess = sum(sizes.values()) - limit
+    for entry in sorted(used, key=used.__getitem__):
+        if excess > 0 and used[entry] < spare_since:
+            _remove(entry)
+            excess -= sizes[stamps[entry]]
+    save_tensors(memo, {}, sizes)
 
 
 def cache_sizes(cache_dir: Path) -> dict[str, int]:
@@ -84,10 +94,8 @@ def _entries(cache_dir: Path) -> list[Path]:
     return [entry for kind in KINDS for entry in (cache_dir / kind).glob(_KEY)]
 
 
-def _size(folder: Path | str) -> int:
-    """Every study measures the whole cache, and `Path.rglob` takes several times as long."""
-    with os.scandir(folder) as found:
-        return sum(_size(one.path) if one.is_dir() else one.stat().st_size for one in found)
+def _size(entry: Path) -> int:
+    return sum(path.stat().st_size for path in entry.rglob("*"))
 
 
 def _remove(entry: Path) -> None:

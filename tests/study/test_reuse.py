@@ -10,6 +10,7 @@ import pytest
 
 from fl_aver import tensors
 from fl_aver.errors import UserError
+from fl_aver.study import housekeeping
 from fl_aver.study.housekeeping import cache_sizes, clear_cache, using_cache
 from fl_aver.study.run import run_study
 from tests.clips import write_sound
@@ -132,6 +133,16 @@ def test_the_limit_removes_what_the_last_study_did_not_use(tiny_study, tmp_path)
     run_study(tiny_study("audio.lr=0.02", "cache_limit_gb=1e-9"))
     assert trained(tiny_study("audio.lr=0.02")) == 0
     assert trained(tiny_study()) == AUDIO
+
+
+def test_only_entries_that_were_used_are_measured_again(tiny_study, tmp_path, monkeypatch):
+    run_study(tiny_study())
+    measured = []
+    monkeypatch.setattr(
+        housekeeping, "_size", lambda entry, size=housekeeping._size: measured.append(entry) or size(entry)
+    )
+    run_study(tiny_study("arms=[federated]"))
+    assert sorted(entry.parent.name for entry in measured) == ["features", "trainings"]
 
 
 def test_clearing_spares_a_cache_in_use_and_files_of_the_user(tiny_study, tmp_path):
