@@ -31,6 +31,8 @@ def exit_on_failure() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         sys.exit(130)
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: {error}. This command needs it: install its package, or fl-aver with all dependencies.")
     except Exception as error:
         if (message := describe_failure(error)) is None:
             raise

@@ -67,6 +67,11 @@ def test_a_missing_extra_is_named_before_any_work(tiny_study, tmp_path, monkeypa
     assert not list(tmp_path.iterdir())
 
 
+def test_a_small_install_names_the_package_that_it_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "omegaconf", None)
+    assert "omegaconf" in CliRunner().invoke(app, ["simulate"]).output
+
+
 def test_a_mistake_ends_with_one_line_and_no_traceback():
     arguments = [Path(sys.executable).with_name("fl-aver"), "inspect", "dataset=ravdess", "dataset.root=/no/where"]
     result = subprocess.run(arguments, capture_output=True, text=True)
