@@ -87,7 +87,7 @@ def duration(path: Path) -> float:
         return 0.0 if media.is_still else media.seconds()
 
 
-def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, BufferedRecording]]:
+def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[tuple[float, float, BufferedRecording]]:
     """Walks a file once, and yields each stretch with its start and end.
 
     A remainder of less than half a stretch joins the one before it. A file that is cut short may raise
@@ -97,7 +97,7 @@ def stretches(path: Path, seconds: float) -> Iterator[tuple[float, float, Buffer
         raise UserError(f"A stretch must last from 0.1 to {TAKE.seconds} seconds, not {seconds}.")
     with opened(path, RECORDING) as heard, opened(path, RECORDING) as seen:
         sounds = _grouped(_split(sound_chunks(heard), seconds), seconds)
-        frames = chosen_frames(seen, _affordable_step(seen, seconds))
+        frames = () if sound_only else chosen_frames(seen, _affordable_step(seen, seconds))
         sights = _grouped(((slot_of(time, seconds), (time, frame)) for time, frame in frames), seconds)
         parts = ((sound or [], sight or []) for sound, sight in zip_longest(sounds, sights))
         after_last: tuple[list[Chunk], Frames] = ([], [])

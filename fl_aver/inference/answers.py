@@ -76,7 +76,7 @@ def _answer(predictor: Predictor, path: Path, every: float | None, text: str | N
         timeline: tuple[Moment, ...] = ()
         could_be_take = seconds <= TAKE.seconds and path.stat().st_size <= TAKE.gigabytes * 1e9
         if seconds > (LONG if every is None else 0) or not could_be_take:
-            parts = stretches(path, STRETCH if every is None else every)
+            parts = stretches(path, STRETCH if every is None else every, sound_only="video" not in predictor.modalities)
             timeline = tuple(Moment(start, end, predictor.predict(part)) for start, end, part in parts)
         if not could_be_take:
             return Answer(path, _overall([moment.prediction for moment in timeline]), timeline)

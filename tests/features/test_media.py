@@ -170,6 +170,14 @@ def test_a_file_without_a_duration_lasts_as_long_as_its_longest_track(tmp_path):
     assert duration(write_media(tmp_path / "a.webm", tone(), pictures=pictures, options={"live": "1"})) >= 8
 
 
+def test_stretches_of_sound_alone_have_the_same_sound_and_no_pictures(tmp_path):
+    path = write_video(tmp_path / "a.mkv", seconds=3)
+    for (*_, whole), (*_, heard) in zip(stretches(path, 1), stretches(path, 1, sound_only=True), strict=True):
+        np.testing.assert_array_equal(heard.samples, whole.samples)
+        assert whole.pictures
+        assert not heard.pictures
+
+
 def test_many_channels_are_never_in_memory_whole(tmp_path, monkeypatch):
     channels = np.tile(tone(10), (8, 1))
     recording = FileRecording(write_media(tmp_path / "a.wav", channels))
