@@ -1,6 +1,7 @@
 """`fl-aver predict` and `fl-aver export`. Each imports what it needs when it runs."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,8 @@ def predict(
     threads: Annotated[int, typer.Option(min=1, max=256, help="The threads that run the networks.")] = 1,
 ) -> None:
     """Tell the emotion in recordings. The exit status is 1 if a file could not be read."""
+    limit_numpy_threads(threads)
+
     from fl_aver.inference.answers import predict_files
     from fl_aver.inference.predictor import load_model
     from fl_aver.inference.presence import SHORTEST_STEADY
@@ -68,6 +71,11 @@ def export(
 
     for precision, size in export_model(model, out, client).items():
         print(f"{out / precision}: {decimal(size)}")
+
+
+def limit_numpy_threads(threads: int) -> None:
+    """Before NumPy loads. It starts a thread for each core, and those spin after every small matrix product."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", str(threads))
 
 
 def _lines(answer: "Answer") -> Iterator[str]:

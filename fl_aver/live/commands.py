@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+from fl_aver.inference.commands import limit_numpy_threads
+from fl_aver.inference.packages import needing
+
 LONGEST_SECONDS = 8
 
 
@@ -20,8 +23,7 @@ def live(
     browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Serve a local page that reads a camera, a file or the screen."""
-    from fl_aver.inference.packages import needing
-
+    limit_numpy_threads(threads)
     with needing("The live page", otherwise=", or fastapi, uvicorn and pillow alone"):
         from fl_aver.inference.predictor import load_model
         from fl_aver.live.app import create_app

@@ -30,6 +30,8 @@ for name in "torch flwr hydra omegaconf pandas scipy sklearn timm onnx matplotli
 def check(event, arguments):
     if event == "import" and arguments[0].startswith("onnxruntime"):
         assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+    if event == "import" and arguments[0] == "numpy" and sys.argv[1] == "predict":
+        assert os.environ["OPENBLAS_NUM_THREADS"]
 
 sys.addaudithook(check)
 from fl_aver.cli import main
@@ -48,6 +50,7 @@ def lines(result):
 def on_a_small_device(*arguments):
     command = [sys.executable, "-c", SMALL_DEVICE, *map(str, arguments)]
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0", "PYTHONPATH": str(ROOT)}
+    environment.pop("OPENBLAS_NUM_THREADS", None)
     return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
