@@ -86,6 +86,7 @@ def simulate(design: Design, random: np.random.Generator) -> pd.DataFrame:
             "arm": pd.Categorical.from_codes(federated, ["local", "federated"]),
             "client": pd.Categorical(client),
             "cluster": client if design.counts_only else speaker,
+            "utterance": utterance,
             "label": label,
             "predicted": np.where(right, label, (label + random.integers(1, CLASSES, len(label))) % CLASSES),
             "confidence": np.nan,

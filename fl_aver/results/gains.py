@@ -76,7 +76,9 @@ class _Pair:
         arm, baseline = (rows["confidence"].to_numpy() for rows, _ in self.sides)
         if np.array_equal(arm, baseline) and np.array_equal(self.totals[0], self.totals[1]):
             return np.zeros(len(METRICS))  # One model in both arms, such as a head that is never shared.
-        size, gain = self.sizes.sum() / seeds, np.abs(self.gain)
+        # An utterance that several clients are tested on is still one.
+        distinct = self.sides[0][0].drop_duplicates(["seed", "utterance"])
+        size, gain = distinct["count"].sum() / seeds, np.abs(self.gain)
         return np.maximum(3 / size, 1.96 * np.sqrt(gain * (1 - gain) / size))  # The rule of three, and a binomial.
 
 

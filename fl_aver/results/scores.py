@@ -34,25 +34,28 @@ def tally(predictions: pd.DataFrame, counts: pd.DataFrame, classes: list[str]) -
     """Decisions in one form, whether single predictions or only counts are known.
 
     `label` and `predicted` are indices into `classes`. `cluster` numbers the units that are independent of each other:
-    speakers, utterances where no speaker is named, and sites where there are only counts.
+    speakers, utterances where no speaker is named, and sites where there are only counts. Decisions on the same
+    utterance have the same number in `utterance`.
     """
     index = pd.Index(classes)
     if predictions.empty:
         source = counts[counts["count"] > 0]
         predicted, count = index.get_indexer(source["predicted"]), source["count"].to_numpy()
         cluster, confidence = pd.factorize(source["client"])[0], np.full(len(source), np.nan)
+        utterance = np.arange(len(source))
     else:
         source = predictions
         shares = source[probability_columns(classes)].to_numpy()
         predicted, confidence, count = shares.argmax(axis=1), shares.max(axis=1), np.ones(len(source), int)
-        unnamed = (source["speaker"] == "").to_numpy()
-        cluster = np.where(unnamed, -1 - pd.factorize(source["utterance"])[0], pd.factorize(source["speaker"])[0])
+        utterance, unnamed = pd.factorize(source["utterance"])[0], (source["speaker"] == "").to_numpy()
+        cluster = np.where(unnamed, -1 - utterance, pd.factorize(source["speaker"])[0])
     label = index.get_indexer(source["label"])
     if (label < 0).any() or (predicted < 0).any():
         raise ValueError(f"a label is not one of the classes {classes}")
     keys = source[["seed", "fold", "arm", "branch", "client"]]
     keys = keys.astype(dict.fromkeys(["arm", "branch", "client"], "category"))
-    return keys.assign(cluster=cluster, label=label, predicted=predicted, confidence=confidence, count=count)
+    keys = keys.assign(cluster=cluster, utterance=utterance)
+    return keys.assign(label=label, predicted=predicted, confidence=confidence, count=count)
 
 
 def margins(decisions: pd.DataFrame, group: np.ndarray, groups: int, classes: int) -> np.ndarray:

@@ -82,6 +82,12 @@ def test_only_one_model_in_both_arms_gives_a_certain_gain(tmp_path):
     assert (both_perfect.low, both_perfect.high) == pytest.approx((-3 / 144, 3 / 144))
 
 
+def test_clients_that_share_their_test_utterances_do_not_lower_the_floor(tmp_path):
+    rows = fused(clients=["1"], skill={"local": 50, "federated": 20})
+    gain = written(tmp_path, pd.concat([rows.assign(client=name) for name in "123"])).gain()
+    assert gain.high == pytest.approx(3 / rows["utterance"].nunique())
+
+
 def test_one_speaker_gives_no_interval(tmp_path):
     run = read_run(written(tmp_path, fused(clients=["1"], speakers=1)).folder)
     assert run.gains[["low", "high"]].isna().all(axis=None)
