@@ -101,7 +101,9 @@ def _workbook_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, 
     for title, rows in visible_sheets(path).items():
         for start, cells in enumerate(rows[:_LAST_HEADER_ROW]):
             if _is_header(cells, layouts):
-                numbered = enumerate(rows[start:], start + 1)
+                # A cell cannot spill into the next column, so whatever stands beyond the header is only a note.
+                width = max(index for index, cell in enumerate(cells, 1) if cell)
+                numbered = ((number, row[:width]) for number, row in enumerate(rows[start:], start + 1))
                 tables[f"{path}, sheet {title}"] = [(number, row) for number, row in numbered if any(row)]
                 break
     return tables

@@ -41,18 +41,21 @@ def visible_sheets(path: Path) -> dict[str, list[list[str]]]:
 
 
 def _rows(path: Path, sheet: Any) -> list[list[str]]:
+    with sheet._get_source() as source:
+        xml = source.read()
+    too_large = UserError(f"'{path}', sheet {sheet.title} spans over {MOST_CELLS:,} cells. {_SHRINK}")
+    if xml.count(b"</c>") > MOST_CELLS:
+        raise too_large
     # Some programs state too small a size, and the rows beyond it would be lost.
     sheet.reset_dimensions()
     rows, cells = [], 0
     for row in sheet.iter_rows():
         cells += len(row) or 1
         if cells > MOST_CELLS:
-            raise UserError(f"'{path}', sheet {sheet.title} spans over {MOST_CELLS:,} cells. {_SHRINK}")
+            raise too_large
         rows.append([_shown(cell) for cell in row])
     # A sheet that is only read does not list its merged cells.
-    with sheet._get_source() as source:
-        merged = _MERGED.findall(source.read())
-    for reference in merged:
+    for reference in _MERGED.findall(xml):
         column, top, _, bottom = range_boundaries(reference.decode())
         first, *below = rows[top - 1 : bottom] or [[]]
         for row in below:

@@ -71,6 +71,8 @@ def test_a_workbook_reads_as_it_is_shown(read):
         sheet.append(row)
     sheet["B4"], sheet["B4"].number_format = 7, "000"
     sheet.merge_cells("B4:B5")
+    sheet["G5"] = "check this"
+    sheet.append(["Path", "Speaker", "Emotion", "Text", "Client", "pasted from another table"])
     listing = read(workbook, "table.XLSX")
     assert (rows(listing), listing.skipped) == (EXPECTED, ())
 
@@ -109,6 +111,13 @@ def test_a_workbook_past_the_limits_is_refused(read, monkeypatch):
     monkeypatch.setattr(workbooks, "MOST_UNPACKED_BYTES", 2 * len(content))
     with pytest.raises(UserError, match="unpacks to over"):
         read(content, "table.xlsx")
+
+
+def test_a_full_sheet_past_the_limit_is_refused_before_any_cell_is_read(read, monkeypatch):
+    monkeypatch.setattr(workbooks, "MOST_CELLS", 10)
+    monkeypatch.delattr(workbooks, "_shown")
+    with pytest.raises(UserError, match="over 10 cells"):
+        read(edited_workbook("^", ""), "table.xlsx")
 
 
 def test_a_damaged_workbook_is_explained(read):
