@@ -108,7 +108,13 @@ def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[
                 yield start, edge, _buffered(chunks, pictures)
                 start, chunks, pictures = edge, [], []
             chunks, pictures = chunks + next_chunks, pictures + next_pictures
-        yield start, _end(chunks, pictures), _buffered(chunks, pictures)
+        end = _end(chunks, pictures)
+        # Pictures that were not decoded may outlast the sound.
+        rest = duration(path) - end if sound_only else 0
+        if end or rest < seconds / 2:
+            yield start, end, _buffered(chunks, pictures)
+        if rest >= seconds / 2:
+            yield end, end + rest, _buffered([], [])
 
 
 def _split(chunks: Iterator[Chunk], seconds: float) -> Iterator[tuple[int, Chunk]]:

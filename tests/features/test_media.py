@@ -178,6 +178,16 @@ def test_stretches_of_sound_alone_have_the_same_sound_and_no_pictures(tmp_path):
         assert not heard.pictures
 
 
+@pytest.mark.parametrize(("sound", "starts"), [(None, [0]), (tone(), [0, 1])], ids=["none", "short"])
+def test_stretches_of_sound_alone_last_as_long_as_the_file(tmp_path, sound, starts):
+    path = write_media(tmp_path / "a.mkv", sound, pictures=[(second, numbered(second)) for second in range(9)])
+    parts = list(stretches(path, 1, sound_only=True))
+    assert [start for start, *_ in parts] == pytest.approx(starts, abs=0.05)
+    assert parts[-1][1] == pytest.approx(duration(path))
+    with pytest.raises(NoSignal):
+        parts[-1][2].sound(16_000)
+
+
 def test_many_channels_are_never_in_memory_whole(tmp_path, monkeypatch):
     channels = np.tile(tone(10), (8, 1))
     recording = FileRecording(write_media(tmp_path / "a.wav", channels))
