@@ -1,4 +1,4 @@
-"""The cache's size: what it holds, its limit, and clearing it. Nothing is removed while any study is using it."""
+"""The cache's size: what it holds, its limit, and clearing it. Only a damaged entry is removed while in use."""
 
 import os
 import shutil
@@ -43,10 +43,13 @@ def using_cache(cache_dir: Path, limit_gb: float) -> Iterator[None]:
         with _lock(cache_dir).read_lock():
             yield
     except DamagedFile as damage:
-        entry = next((folder for folder in _entries(cache_dir) if damage.path.is_relative_to(folder)), None)
+        kinds = [cache_dir / kind for kind in KINDS]
+        entry = next((up for up in damage.path.parents if up.parent in kinds and up.match(_KEY)), None)
         if entry is None:
             raise
-        _remove(entry)
+        # Another study may have met the same damage first.
+        with suppress(FileNotFoundError):
+            _remove(entry)
         raise DamagedEntry(entry) from damage
     with suppress(Timeout), _lock(cache_dir).write_lock(blocking=False):
         _trim(cache_dir, limit_gb * GB, started)

@@ -1,5 +1,6 @@
 """Runs a simulated study from its corpus to its run folder."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -30,6 +31,9 @@ from fl_aver.study.preparation import Population, populate, prepare_corpus, read
 from fl_aver.study.tables import left_out_caveats, tabulate
 from fl_aver.training.client import Workspace
 
+# Another study may remove an entry that we have just made again, but a disk that spoils every file must end the study.
+_MOST_REPEATS = 3
+
 
 def run_study(study: Study) -> Run:
     # In a notebook, code and weights may have changed since the last study.
@@ -38,7 +42,7 @@ def run_study(study: Study) -> Run:
     for branch in study.branches.values():
         for notice in branch.notices:
             console.print(notice)
-    redone: set[Path] = set()
+    redone: Counter[Path] = Counter()
     with claimed_output(study.output_dir.expanduser(), plain(study)):
         while True:
             open_features.cache_clear()
@@ -46,10 +50,9 @@ def run_study(study: Study) -> Run:
                 with using_cache(workspace.cache_dir, study.cache_limit_gb):
                     return _attempt(study, workspace)
             except DamagedEntry as damage:
-                # A disk that spoils what was just written would keep us here for ever.
-                if damage.entry in redone:
+                redone[damage.entry] += 1
+                if redone[damage.entry] > _MOST_REPEATS:
                     raise
-                redone.add(damage.entry)
                 console.print(f"{damage.__cause__} That work is done again.")
 
 

@@ -121,6 +121,13 @@ def test_a_damaged_checkpoint_is_named_and_its_training_begins_again(tiny_study,
     assert "checkpoint.safetensors is damaged" in capsys.readouterr().err
 
 
+def test_an_entry_that_another_study_has_removed_is_done_again(tmp_path):
+    entry = tmp_path / "trainings" / ("0" * 32)
+    with pytest.raises(housekeeping.DamagedEntry) as found, using_cache(tmp_path, 1):
+        tensors.load_tensors(entry / "model.safetensors")
+    assert found.value.entry == entry
+
+
 def test_a_disk_that_spoils_every_file_ends_the_study(tiny_study, monkeypatch):
     monkeypatch.setattr(tensors, "save_file", lambda _tensors, path, _metadata: path.write_bytes(b"junk"))
     with pytest.raises(UserError, match="is damaged"):
