@@ -31,6 +31,12 @@ def _job(text: str) -> Job:
     return Job(**json.loads(text))
 
 
+def forget_jobs() -> None:
+    """A job holds its classes, and in a notebook those may have been defined anew under the same names."""
+    job_and_fields.cache_clear()
+    _job.cache_clear()
+
+
 def introduce(request: Request) -> Payload:
     client, training = request.client, request.job.training
     # A client that conceals what it holds always takes part, if only with noise.

@@ -10,7 +10,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
-from fl_aver.federation.client_app import client_app, job_and_fields
+from fl_aver.federation.client_app import client_app, forget_jobs, job_and_fields
 from fl_aver.federation.lanes import BRIEF_SECONDS, Lanes, lanes_for
 from fl_aver.federation.wire import fields_of, text_of
 from fl_aver.federation.workers import Workers
@@ -29,6 +29,7 @@ class InProcessGrid(Grid):
     def __init__(self, clients: Sequence[Client]) -> None:
         self.clients = dict(enumerate(clients, FIRST_NODE))
         self.contexts = {node: Context(1, node, {}, RecordDict(), {}) for node in self.clients}
+        forget_jobs()
         self._app = client_app(lambda context: self.clients[context.node_id])
         self._run = Run.create_empty(run_id=1)
         self._pushed: dict[str, Message] = {}
@@ -56,12 +57,11 @@ class InProcessGrid(Grid):
             seconds.append(thread_time() - start)
             return reply
 
-        if not before or fmean(before) >= BRIEF_SECONDS:
-            lanes = lanes_for(len(messages), training.threads, device)
-            return self._lanes.run([partial(timed, message) for message in messages], lanes)
-        if action in _STATELESS and device == "cpu" and training.threads == 1:
+        brief = before and fmean(before) < BRIEF_SECONDS
+        if brief and action in _STATELESS and device == "cpu" and training.threads == 1:
             return self._workers.share(messages, timed, type(training.branch))
-        return map(timed, messages)
+        lanes = lanes_for(len(messages), training.threads, device)
+        return self._lanes.run([partial(timed, message) for message in messages], lanes)
 
     def _answer(self, message: Message) -> Message:
         return self._app(message, self.contexts[message.metadata.dst_node_id])

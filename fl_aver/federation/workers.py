@@ -1,6 +1,7 @@
 """Child processes that take a share of the clients' brief calls.
 
 They only save time. Whatever one of them cannot answer is answered in this process, which raises any error as it is.
+Only a command starts them: a program may have changed its classes or PyTorch's switches, which a child would not see.
 """
 
 import math
@@ -21,6 +22,7 @@ from flwr.app import Message
 from fl_aver.code_version import code_version
 from fl_aver.federation.lanes import MOST_LANES
 from fl_aver.processor import cores
+from fl_aver.startup import is_command
 from fl_aver.training.client import Client
 
 # Brief calls must have taken this long before processes are started for them.
@@ -46,7 +48,7 @@ class _Worker:
                 [sys.executable, "-P", "-m", "fl_aver.federation.worker"],
                 stdin=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 process_group=0,  # Ctrl-C is for this process, which then ends the others.
             )
             self.line = Connection(ours.detach())
@@ -73,7 +75,7 @@ class Workers:
         # After an error, replies to earlier messages may still be on their way.
         for worker in [worker for worker in self._workers if worker.nodes]:
             self._end(worker)
-        if not self._started and self._seconds >= START_SECONDS:
+        if is_command() and not self._started and self._seconds >= START_SECONDS:
             self._start(min(cores(), len(messages), MOST_LANES["cpu"]) - 1)
         waiting, code = deque(messages), code_of(branch)
         # By node. None stands for a message that a worker failed to answer.

@@ -107,14 +107,15 @@ def run_rounds(
             stop_if_cancelled()
             state = _next(state, training, learner, cohort, store, last=number == steps)
             if number < steps and monotonic() >= due:
-                saved, due = state, monotonic() + interval
                 state.save(store)
+                saved, due = state, monotonic() + interval
+        progress = state.progress
+        facts = {"step": progress.best_step or progress.steps, "history_bytes": progress.history_bytes}
+        save_tensors(store.model, state.best or state.weights, facts)
     except BaseException:
         if state is not saved:
             state.save(store)
         raise
-    facts = {"step": state.progress.best_step or state.progress.steps, "history_bytes": state.progress.history_bytes}
-    save_tensors(store.model, state.best or state.weights, facts)
     store.checkpoint.unlink(missing_ok=True)
 
 

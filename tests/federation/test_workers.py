@@ -1,10 +1,14 @@
+import threading
 from contextlib import closing
 
 import numpy as np
 import pytest
 
+from fl_aver import startup
 from fl_aver.federation import inprocess, workers
 from fl_aver.federation.inprocess import InProcessGrid
+from fl_aver.settings import settings
+from tests import tiny
 from tests.federation.rig import Rig
 
 STUDY = ("partition=iid", "federation.clients=12", "federation.rounds=4", "split.validation=0.3", "dataset.takes=4")
@@ -70,3 +74,33 @@ def test_the_share_of_a_worker_that_dies_is_answered_at_home(train, monkeypatch)
 def test_workers_with_other_code_answer_nothing(train, monkeypatch):
     monkeypatch.setattr(workers, "code_of", lambda _: "as it was before an edit")
     assert train().answered == 0
+
+
+@pytest.mark.parametrize("command", [True, False])
+def test_only_a_command_starts_workers(tiny_study, monkeypatch, command):
+    started = []
+    monkeypatch.setattr(startup, "_is_command", command)
+    monkeypatch.setattr(inprocess, "BRIEF_SECONDS", 1e9)
+    monkeypatch.setattr(workers, "START_SECONDS", 0)
+    monkeypatch.setattr(workers.Workers, "_start", lambda _, count: started.append(count))
+    Rig(tiny_study(*STUDY)).train()
+    assert bool(started) == command
+
+
+def test_clients_use_a_class_that_was_defined_anew(tiny_study, tmp_path, monkeypatch):
+    def train_with_a_new_class(cache):
+        users = []
+
+        @settings
+        class Notebook(tiny.TinyAudio):
+            def network(self, classes, pretrained=True):
+                users.append(threading.current_thread().name)
+                return super().network(classes)
+
+        Notebook.__module__, Notebook.__qualname__ = tiny.__name__, "Notebook"
+        monkeypatch.setattr(tiny, "Notebook", Notebook, raising=False)
+        Rig(tiny_study("audio._target_=tests.tiny.Notebook", f"cache_dir={tmp_path / cache}")).train()
+        return users
+
+    for cache in "ab":
+        assert any(name.startswith("client") for name in train_with_a_new_class(cache))
