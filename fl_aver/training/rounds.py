@@ -110,7 +110,7 @@ def run_rounds(
                 state.save(store)
                 saved, due = state, monotonic() + interval
         progress = state.progress
-        facts = {"step": progress.best_step or progress.steps, "history_bytes": progress.history_bytes}
+        facts = {"step": progress.best_step or progress.steps, "steps": progress.steps}
         save_tensors(store.model, state.best or state.weights, facts)
     except BaseException:
         if state is not saved:

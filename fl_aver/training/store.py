@@ -52,11 +52,11 @@ class TrainingStore:
     def history(self) -> list[Record]:
         """Of a finished training."""
         try:
-            text = self._history.read_bytes()
-            records = [Record(**fields) for line in text.splitlines() for fields in json.loads(line)]
+            lines = self._history.read_bytes().splitlines()
+            records = [Record(**fields) for line in lines for fields in json.loads(line)]
         except (FileNotFoundError, ValueError, TypeError) as error:
             raise DamagedFile(self._history) from error
-        if len(text) < load_tensors(self.model)[1].get("history_bytes", 0):
+        if len(lines) < load_tensors(self.model)[1].get("steps", 0):
             raise DamagedFile(self._history)
         return records
 
