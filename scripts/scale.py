@@ -57,8 +57,8 @@ class Scale:
         compare("small", lambda size: self._retrained(size, *small, f"federation.clients={1000 * size}"))
 
     def rounds(self) -> None:
-        """8 and 80 rounds of the AVER audio network, on two speakers."""
-        job = ("dataset=ravdess", f"dataset.root={self.ravdess}", "dataset.speakers=[1,2]", *AUDIO_ONLY)
+        """8 and 80 rounds of the AVER audio network, on one speaker."""
+        job = ("dataset=ravdess", f"dataset.root={self.ravdess}", "dataset.speakers=[1]", "partition=iid", *AUDIO_ONLY)
         self._with_features(1, *job)
         compare("AVER audio", lambda size: self._retrained(1, *job, f"federation.rounds={8 * size}"))
 
