@@ -1,6 +1,7 @@
 """format_1/ was written by fl-aver 0.1.0, and every later version must open it. Its private keys were taken out.
 
-The site has finished a study at epsilon 4, and has answered the first round of the job in job.json.
+The site has finished a study at epsilon 4, and has answered the first round of the job in job.json. That answer, in
+the safetensors file, is two made-up numbers.
 """
 
 import json
