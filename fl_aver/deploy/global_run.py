@@ -20,7 +20,7 @@ from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.jobs import Place
-from fl_aver.study.tables import left_out_caveats, rounds_table
+from fl_aver.study.tables import rounds_table
 from fl_aver.training.client import Client, Workspace
 from fl_aver.training.plan import Training
 from fl_aver.training.store import TrainingStore
@@ -75,7 +75,8 @@ def write_global_run(
         for place, found in joint.items()
         for training in found
     )
-    caveats += left_out_caveats(rounds)
+    if missed := sorted(set(rounds.loc[rounds["left_out"].astype(bool), "client"])):
+        caveats.append(f"Some rounds went on without {', '.join(missed)}; rounds.csv says which.")
     if joint and not study.personalisation.private:
         _save_shared_model(study, workspace, joint, facts)
     else:

@@ -50,7 +50,7 @@ def test_nan_and_misshapen_updates_are_left_out(labs, capsys):
     labs.join("a"), labs.join("b"), labs.join("c", meddle=meddle)
     run = labs.run(*QUICK)
     assert takers(run) == {1: "ab", 2: "ab", 3: "abc"}
-    assert "2 update(s) were late or refused" in (run.folder / "report.html").read_text()
+    assert "Some rounds went on without c" in (run.folder / "report.html").read_text()
     told = capsys.readouterr().err
     assert "client c: its 'head.bias' is not finite" in told
     assert "client c: its 'head.bias' is float32[1]" in told
