@@ -63,7 +63,8 @@ def _picture_packets(
     track.codec_context.thread_count = 1
     if codec == "libx264":
         track.codec_context.time_base = TICK
-        track.codec_context.options = {"preset": "veryfast", "crf": "18"}
+        # With AVX-512, libx264 otherwise writes other bytes each time.
+        track.codec_context.options = {"preset": "veryfast", "crf": "18", "x264-params": "cpu-independent=1"}
     packets = []
     for time, picture in pictures:
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
