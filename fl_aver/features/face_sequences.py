@@ -7,10 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from fl_aver.corpus.utterance import Modality
-from fl_aver.features.front_end import FrontEnd, Recording
+from fl_aver.features.front_end import SECONDS_PER_FRAME, FrontEnd, Recording
 from fl_aver.settings import settings
 
-SECONDS_PER_FRAME = 0.32
 _HASHED_SIZE = 32
 _HASH_SIDE = 8
 

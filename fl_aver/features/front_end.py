@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Encode = Callable[[np.ndarray], np.ndarray]
 
+# The shipped video front ends read every 8th frame of 25 a second, as AVER does.
+SECONDS_PER_FRAME = 0.32
+
 
 class BrokenMedia(UserError):
     """The file cannot be used. The message is the reason, without the file's name."""

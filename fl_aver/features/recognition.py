@@ -37,7 +37,7 @@ class Transcripts(FrontEnd):
         # Whisper makes up words for silence, which is therefore never given to it.
         speech = levelled(trim_to_speech(recording.sound(RATE), RATE), RATE)
 
-        from fl_aver.features.encoders.recogniser import recognise
+        from fl_aver.features.recogniser import recognise
 
         pieces = np.array_split(speech, -(-len(speech) // (_LONGEST_SECONDS * RATE)))
         text = " ".join(recognise(piece, RATE, self.weights, self.language) for piece in pieces)

@@ -14,9 +14,8 @@ from rich.table import Table
 
 from fl_aver.corpus.names import escaped
 from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance
-from fl_aver.features.front_end import BrokenMedia, NoSignal
+from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal
 from fl_aver.features.media import FileRecording, duration
-from fl_aver.features.mobilenet import SECONDS_PER_FRAME
 from fl_aver.processor import cores
 from fl_aver.progress import track
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from torch import Tensor, nn
 
-from fl_aver.features.face import SIDE, FaceSummary
-from fl_aver.features.front_end import Recording
-from fl_aver.features.mobilenet import SECONDS_PER_FRAME
-from fl_aver.features.whisper import RATE, WhisperSummary, whisper_input
+from fl_aver.branches.face.front_end import SIDE, FaceSummary
+from fl_aver.branches.whisper.front_end import RATE, WhisperSummary, whisper_input
+from fl_aver.features.front_end import SECONDS_PER_FRAME, Recording
 from fl_aver.settings import settings
 
 

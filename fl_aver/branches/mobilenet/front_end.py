@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fl_aver.corpus.utterance import Modality
-from fl_aver.features.front_end import FrontEnd, Recording
+from fl_aver.features.front_end import SECONDS_PER_FRAME, FrontEnd, Recording
 from fl_aver.features.pretrained import pretrained_digest
 from fl_aver.settings import settings
 
 if TYPE_CHECKING:
     from torch import nn
 
-SECONDS_PER_FRAME = 0.32
 SIZE = (224, 224)
 # Small batches keep the activations in the processor's cache.
 FRAMES_PER_BATCH = 4
@@ -34,7 +33,7 @@ class MobileNetMaps(FrontEnd):
             yield np.stack(batch)
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
-        from fl_aver.features.encoders.mobilenet import FrozenTrunk, fold_normalisation, split_mobilenet
+        from fl_aver.branches.mobilenet.encoder import FrozenTrunk, fold_normalisation, split_mobilenet
 
         layers = split_mobilenet(self.weights if pretrained else None, self.trainable_blocks)[0].eval()
         fold_normalisation(layers)

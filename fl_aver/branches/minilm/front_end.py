@@ -56,7 +56,7 @@ class MiniLmSummary(TextFrontEnd):
             yield np.array([[first, *part, last]], np.int64)
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
-        from fl_aver.features.encoders.minilm import MiniLmLayers
+        from fl_aver.branches.minilm.encoder import MiniLmLayers
 
         encoder = MiniLmLayers(WIDTH, LAYERS)
         if pretrained:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fl_aver.features.encoders.mobilenet import FrozenTrunk, fold_normalisation, split_mobilenet
+from fl_aver.branches.mobilenet.encoder import FrozenTrunk, fold_normalisation, split_mobilenet
 
 # Later blocks know objects better and expressions no better.
 _UNUSED_BLOCKS = 3

@@ -59,7 +59,7 @@ class WhisperSummary(FrontEnd):
             yield whisper_input(window)[None]
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
-        from fl_aver.features.encoders.whisper import WhisperLayers
+        from fl_aver.branches.whisper.encoder import WhisperLayers
 
         encoder = WhisperLayers(BANDS, WIDTHS[self.size], self.layers, self.pooled_layers)
         if pretrained:

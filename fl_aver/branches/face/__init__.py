@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from fl_aver.branches.branch import VideoBranch
+from fl_aver.branches.face.front_end import FEATURES, FaceSummary
 from fl_aver.branches.linear import Group, LinearBranch, Shrinkage
 from fl_aver.errors import UserError
-from fl_aver.features.face import FEATURES, FaceSummary
 from fl_aver.settings import Positive, settings
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Face(LinearBranch, VideoBranch):
         if not self.tuned_blocks:
             return self.linear_head(FEATURES, classes)
 
-        from fl_aver.features.encoders.face import split_face_encoder
+        from fl_aver.branches.face.encoder import split_face_encoder
         from fl_aver.models.linear_head import LinearHead
 
         _, blocks = split_face_encoder(self.weights if pretrained else None, self.tuned_blocks)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from fl_aver.branches.branch import VideoBranch
-from fl_aver.features.mobilenet import MobileNetMaps
+from fl_aver.branches.mobilenet.front_end import MobileNetMaps
 from fl_aver.settings import settings
 
 if TYPE_CHECKING:
@@ -26,6 +26,6 @@ class MobileNet(VideoBranch):
         if not self.tuned_blocks:
             return FrameHead(classes)
 
-        from fl_aver.features.encoders.mobilenet import split_mobilenet
+        from fl_aver.branches.mobilenet.encoder import split_mobilenet
 
         return FrameHead(classes, split_mobilenet(self.weights if pretrained else None, self.tuned_blocks)[1])

@@ -4,10 +4,10 @@ import torch
 from safetensors.torch import save_file
 
 from fl_aver.branches.whisper import Whisper
+from fl_aver.branches.whisper.front_end import whisper_input
 from fl_aver.errors import UserError
 from fl_aver.features.extraction import encode_with
 from fl_aver.features.media import BufferedRecording
-from fl_aver.features.whisper import whisper_input
 from tests.clips import tone
 
 

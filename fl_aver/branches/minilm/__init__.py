@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from fl_aver.branches.minilm.front_end import FEATURES, MiniLmSummary
 from fl_aver.branches.text import TextBranch
-from fl_aver.features.minilm import FEATURES, MiniLmSummary
 from fl_aver.settings import Count, Share, settings
 
 if TYPE_CHECKING:

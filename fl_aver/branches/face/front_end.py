@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fl_aver.features.front_end import Recording
-from fl_aver.features.mobilenet import SECONDS_PER_FRAME, MobileNetMaps
+from fl_aver.branches.mobilenet.front_end import MobileNetMaps
+from fl_aver.features.front_end import SECONDS_PER_FRAME, Recording
 from fl_aver.settings import settings
 
 if TYPE_CHECKING:
@@ -30,6 +30,6 @@ class FaceSummary(MobileNetMaps):
             yield window[None]
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
-        from fl_aver.features.encoders.face import split_face_encoder
+        from fl_aver.branches.face.encoder import split_face_encoder
 
         return split_face_encoder(self.weights if pretrained else None, self.trainable_blocks)[0]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fl_aver.branches.linear import LinearBranch
-from fl_aver.features.whisper import WhisperSize, WhisperSummary
+from fl_aver.branches.whisper.front_end import WhisperSize, WhisperSummary
 from fl_aver.settings import Count, settings
 
 if TYPE_CHECKING:

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from fl_aver.branches.face import Face
+from fl_aver.branches.face.encoder import BothViews, OverTime, split_face_encoder
+from fl_aver.branches.face.front_end import FEATURES
+from fl_aver.branches.mobilenet.encoder import FrozenTrunk, split_mobilenet
 from fl_aver.errors import UserError
-from fl_aver.features.encoders.face import BothViews, OverTime, split_face_encoder
-from fl_aver.features.encoders.mobilenet import FrozenTrunk, split_mobilenet
 from fl_aver.features.extraction import encode_with
-from fl_aver.features.face import FEATURES
 from fl_aver.features.media import BufferedRecording
 from tests.portrait import portrait
 
