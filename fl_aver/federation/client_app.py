@@ -9,12 +9,12 @@ from typing import Any
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 
+from fl_aver.federation.flower.records import Payload, pack, tensors_of, text_of
 from fl_aver.federation.job import Job
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.minimum import Safeguards
 from fl_aver.federation.request import Request
 from fl_aver.federation.updates import change_between, compress
-from fl_aver.federation.wire import Payload, pack, tensors_of, text_of
 from fl_aver.training.client import Client
 
 

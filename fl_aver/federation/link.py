@@ -11,9 +11,9 @@ from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fl_aver.errors import UserError
+from fl_aver.federation.flower.records import Payload, pack, unpack
 from fl_aver.federation.job import Job
 from fl_aver.federation.updates import Refused
-from fl_aver.federation.wire import Payload, pack, unpack
 from fl_aver.progress import console
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors

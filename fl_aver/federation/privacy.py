@@ -66,7 +66,7 @@ class Privacy(Plugin):
 
     def cohort(self, link: "Link", learner: "Learner") -> "Cohort":
         """The server's side of a federated training."""
-        from fl_aver.federation.cohort import FederatedCohort
+        from fl_aver.federation.round import FederatedCohort
 
         return FederatedCohort(link, learner)
 

@@ -46,7 +46,7 @@ class RayRuntime(Runtime):
         import ray
         from ray._private import ray_constants
 
-        from fl_aver.federation.ray_grid import RayGrid
+        from fl_aver.federation.simulation.ray_grid import RayGrid
 
         # Ray reads these from the environment when it is imported, which may have happened already.
         switches = patch.multiple(

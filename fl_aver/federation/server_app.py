@@ -10,10 +10,10 @@ from flwr.serverapp import Grid, ServerApp
 from fl_aver.code_version import code_version
 from fl_aver.corpus.names import natural
 from fl_aver.errors import UserError
-from fl_aver.federation.inprocess import InProcessGrid
+from fl_aver.federation.flower.records import Payload, assume_identity
 from fl_aver.federation.job import Job
 from fl_aver.federation.link import Link, Member
-from fl_aver.federation.wire import Payload, assume_identity
+from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.hashing import digest
 from fl_aver.progress import track
 from fl_aver.settings import plain

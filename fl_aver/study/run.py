@@ -12,8 +12,8 @@ from fl_aver.code_version import look_again
 from fl_aver.corpus.utterance import names_speakers
 from fl_aver.features.cache import open_features
 from fl_aver.federation.job import Job
-from fl_aver.federation.lanes import meanwhile
 from fl_aver.federation.server_app import Outcome, serve
+from fl_aver.federation.simulation.threads import meanwhile
 from fl_aver.processor import resolve_device
 from fl_aver.progress import console
 from fl_aver.results.folder import Run, save_run, scored_run

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from fl_aver.corpus.utterance import Subset, Utterance, grouped
-from fl_aver.federation.lanes import Lanes, lanes_for
+from fl_aver.federation.simulation.threads import Threads, calls_at_once
 from fl_aver.progress import track
 from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place
@@ -46,8 +46,8 @@ def score(finished: Finished) -> list[tuple[HeldOut, Decided]]:
         if (utterances := client.holdings[place.seed, place.fold].subset(subset))
     ]
     passes = list(grouped(parts, partial(_pass_of, finished)).values())
-    lanes = lanes_for(len(passes), finished.study.threads, "cpu")
-    results = chain.from_iterable(Lanes().run([partial(_decide, finished, shared) for shared in passes], lanes))
+    lanes = calls_at_once(len(passes), finished.study.threads, "cpu")
+    results = chain.from_iterable(Threads().run([partial(_decide, finished, shared) for shared in passes], lanes))
     decided = dict(track(results, "Scoring", len(parts)))
     return [(part, decided[part]) for part in parts]
 

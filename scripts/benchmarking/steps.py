@@ -10,7 +10,7 @@ from time import perf_counter
 
 from fl_aver.branches.audio_cnn import AudioCnn
 from fl_aver.corpus.utterance import Utterance
-from fl_aver.federation.lanes import Lanes, lanes_for
+from fl_aver.federation.simulation.threads import Threads, calls_at_once
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner
 from scripts.benchmarking import plain
@@ -18,7 +18,7 @@ from scripts.benchmarking.job import Job
 
 
 def ours(job: Job) -> Callable[[int], object]:
-    classes, lanes = [str(label) for label in range(job.classes)], Lanes()
+    classes, lanes = [str(label) for label in range(job.classes)], Threads()
     branch = AudioCnn(**{key: value for key, value in job.branches["audio"].items() if key != "network"})
     clients = []
     for client in range(job.clients):
@@ -28,7 +28,7 @@ def ours(job: Job) -> Callable[[int], object]:
             [Utterance(id="", speaker="", emotion=str(n)) for n in labels], list(windows[:, None]), classes
         )
         clients.append(partial(Learner(branch, job.classes, 0, 1, job.device).descend, {}, examples, seed=client))
-    at_once = lanes_for(job.clients, 1, job.device)
+    at_once = calls_at_once(job.clients, 1, job.device)
     return lambda epochs: list(lanes.run([partial(descend, epochs) for descend in clients], at_once))
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from fl_aver.deploy.terms import terms_of
 from fl_aver.errors import UserError
+from fl_aver.federation.flower.records import fields_of, unpack
 from fl_aver.federation.privacy import Withheld
-from fl_aver.federation.wire import fields_of, unpack
 from fl_aver.results.folder import find_runs
 from fl_aver.settings import plain
 

@@ -16,11 +16,11 @@ from fl_aver.federation.deployment.credentials import new_key
 from fl_aver.federation.deployment.federation import Federation
 from fl_aver.federation.deployment.invitation import Invitation
 from fl_aver.federation.deployment.link_state import Mailboxes
+from fl_aver.federation.flower.records import assume_identity
 from fl_aver.federation.job import Job
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.ledger import Ledger
 from fl_aver.federation.protection.minimum import Safeguards
-from fl_aver.federation.wire import assume_identity
 
 
 @pytest.fixture

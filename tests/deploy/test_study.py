@@ -9,7 +9,7 @@ import pytest
 from fl_aver.corpus.clip_writer import write_clip
 from fl_aver.features.media import FileRecording
 from fl_aver.federation.deployment.status import read_status, sole_use
-from fl_aver.federation.wire import fields_of, unpack
+from fl_aver.federation.flower.records import fields_of, unpack
 from fl_aver.results.folder import find_runs
 from fl_aver.tensors import load_tensors
 from tests.tiny import WITH_VIDEO

@@ -2,9 +2,9 @@
 
 from flwr.app import Message
 
-from fl_aver.federation.inprocess import InProcessGrid
+from fl_aver.federation.flower.records import pack, unpack
 from fl_aver.federation.server_app import serve
-from fl_aver.federation.wire import pack, unpack
+from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.study.preparation import populate, prepare_corpus
 from fl_aver.training.client import Workspace

@@ -22,7 +22,7 @@ def main() -> None:
     from fl_aver.errors import UserError
     from fl_aver.federation.client_app import client_app
     from fl_aver.federation.deployment.supernode import SuperNode
-    from fl_aver.federation.wire import assume_identity
+    from fl_aver.federation.flower.records import assume_identity
     from fl_aver.progress import console
 
     console.quiet = True

@@ -7,7 +7,7 @@ from flwr.app import Error, Message
 from flwr.common.constant import ErrorCode
 
 from fl_aver.federation.deployment.wire import printable
-from fl_aver.federation.wire import unpack
+from fl_aver.federation.flower.records import unpack
 
 
 def screened(replies: Sequence[Message], action: str) -> list[Message]:

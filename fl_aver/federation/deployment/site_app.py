@@ -13,9 +13,9 @@ from flwr.common.constant import ErrorCode
 from fl_aver.errors import describe_failure
 from fl_aver.federation.client_app import client_app
 from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, printable
+from fl_aver.federation.flower.records import assume_identity, fields_of, pack
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.minimum import Safeguards
-from fl_aver.federation.wire import assume_identity, fields_of, pack
 from fl_aver.progress import console
 from fl_aver.training.client import Client
 

@@ -14,7 +14,7 @@ from fl_aver.federation.deployment.link_state import Mailboxes
 from fl_aver.federation.deployment.screening import screened
 from fl_aver.federation.deployment.status import SiteState, Status, write_status
 from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, VERSION
-from fl_aver.federation.wire import assume_identity, fields_of, pack
+from fl_aver.federation.flower.records import assume_identity, fields_of, pack
 from fl_aver.files import write_text
 from fl_aver.hashing import digest
 

@@ -9,12 +9,12 @@ from flwr.common import Code, FitRes, Status, bytes_to_ndarray, ndarrays_to_para
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, RECORD_KEY_STATE, Key, Stage
 from flwr.compat.common.recorddict_compat import fitres_to_recorddict
 
+from fl_aver.federation.flower.records import pack
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.fixed_point import BASE, format_for
 from fl_aver.federation.protection.masks import replace_flowers_generator
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, MOST_CLIENTS
 from fl_aver.federation.request import Request
-from fl_aver.federation.wire import pack
 from fl_aver.hashing import digest
 
 # With these, Flower's clipping, quantisation and weighting leave every digit as it is.

@@ -16,11 +16,11 @@ from flwr.server.workflow.constant import MAIN_CONFIGS_RECORD, MAIN_PARAMS_RECOR
 from flwr.server.workflow.constant import Key as WorkflowKey
 from flwr.server.workflow.secure_aggregation.secaggplus_workflow import SecAggPlusWorkflow, WorkflowState
 
+from fl_aver.federation.flower.records import pack, unpack
 from fl_aver.federation.link import Link, Member, NoQuorum
 from fl_aver.federation.protection.fixed_point import Layout, format_for
 from fl_aver.federation.protection.masking_client import NO_KEYS, RANGES, fit_result
 from fl_aver.federation.updates import Refused, checked
-from fl_aver.federation.wire import pack, unpack
 from fl_aver.progress import console
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from fl_aver.federation.cohort import FederatedCohort
+from fl_aver.federation.flower.records import Payload
 from fl_aver.federation.link import Member
 from fl_aver.federation.protection.fixed_point import Layout
 from fl_aver.federation.protection.masking_server import CONTRIBUTE, MaskedSum, Sum
 from fl_aver.federation.protection.secure import check_masking
+from fl_aver.federation.round import FederatedCohort
 from fl_aver.federation.updates import checked
-from fl_aver.federation.wire import Payload
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors
 from fl_aver.training.plan import Step

@@ -10,8 +10,8 @@ from flwr.app import Message, MetricRecord, RecordDict
 from flwr.serverapp import strategy as stock
 from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords
 
+from fl_aver.federation.flower.records import Array, assume_identity, from_record, to_record
 from fl_aver.federation.updates import Update
-from fl_aver.federation.wire import Array, assume_identity, from_record, to_record
 from fl_aver.tensors import Tensors
 
 # Updates are folded into the mean whenever this much has arrived, so memory does not grow with the clients.

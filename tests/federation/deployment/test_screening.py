@@ -5,7 +5,7 @@ import pytest
 from flwr.app import Array, ConfigRecord, Error, Message, RecordDict
 
 from fl_aver.federation.deployment.screening import screened
-from fl_aver.federation.wire import assume_identity, pack
+from fl_aver.federation.flower.records import assume_identity, pack
 
 
 def reply(content):

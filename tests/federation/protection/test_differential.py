@@ -12,6 +12,7 @@ from scipy import optimize, stats
 
 from fl_aver.api import simulate
 from fl_aver.errors import UserError
+from fl_aver.federation.flower.records import fields_of
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection import gradients, ledger, releases
 from fl_aver.federation.protection.accounting import affordable_cost
@@ -19,7 +20,6 @@ from fl_aver.federation.protection.minimum import Minimum, Safeguards
 from fl_aver.federation.protection.noise import secure_normal
 from fl_aver.federation.protection.units import Units
 from fl_aver.federation.request import Request
-from fl_aver.federation.wire import fields_of
 from fl_aver.models.linear_head import LinearHead
 from fl_aver.models.network import Network
 from fl_aver.overrides import load_study

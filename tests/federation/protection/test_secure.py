@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fl_aver.errors import UserError
+from fl_aver.federation.flower.records import fields_of
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection import masks
 from fl_aver.federation.protection.fixed_point import BASE, format_for
 from fl_aver.federation.protection.masking_server import MaskedSum
 from fl_aver.federation.protection.masks import expand
-from fl_aver.federation.wire import fields_of
 from tests.federation.protection.linear import LINEAR
 from tests.federation.protection.wiretap import Interruption, Wiretap, stage_of
 from tests.federation.rig import Rig

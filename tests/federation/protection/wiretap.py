@@ -3,8 +3,8 @@
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key
 
 from fl_aver.federation.client_app import client_app
-from fl_aver.federation.inprocess import InProcessGrid
-from fl_aver.federation.wire import unpack
+from fl_aver.federation.flower.records import unpack
+from fl_aver.federation.simulation.inprocess import InProcessGrid
 
 
 class Interruption(Exception):

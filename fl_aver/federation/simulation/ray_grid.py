@@ -13,8 +13,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from fl_aver.code_version import code_version
 from fl_aver.errors import UserError
 from fl_aver.federation.client_app import client_app
-from fl_aver.federation.inprocess import InProcessGrid
-from fl_aver.federation.wire import assume_identity
+from fl_aver.federation.flower.records import assume_identity
+from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.training.client import Client
 
 RETRIES = 3

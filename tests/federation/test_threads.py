@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from fl_aver.federation import lanes
-from fl_aver.federation.lanes import Lanes, lanes_for
+from fl_aver.federation.simulation import threads
+from fl_aver.federation.simulation.threads import Threads, calls_at_once
 from fl_aver.training.cancellation import stop_if_cancelled
 
 
@@ -15,7 +15,7 @@ def endless():
 
 @pytest.fixture
 def no_call_is_brief(monkeypatch):
-    monkeypatch.setattr(lanes, "BRIEF_SECONDS", -1)
+    monkeypatch.setattr(threads, "BRIEF_SECONDS", -1)
 
 
 @pytest.mark.parametrize(
@@ -23,30 +23,30 @@ def no_call_is_brief(monkeypatch):
     [(2, 3, 1, 3), (2, 4, 1, 2), (2, 100, 1, 2), (2, 3, 2, 1), (1, 3, 1, 1), (16, 3, 4, 3), (64, 100, 1, 8)],
 )
 def test_lanes_fill_the_cores(monkeypatch, cores, calls, threads, expected):
-    monkeypatch.setattr(lanes, "cores", lambda: cores)
-    assert lanes_for(calls, threads, "cpu") == expected
+    monkeypatch.setattr(threads, "cores", lambda: cores)
+    assert calls_at_once(calls, threads, "cpu") == expected
 
 
 def test_results_keep_their_order_when_a_later_call_ends_first():
     second_ended = threading.Event()
-    assert list(Lanes().run([partial(second_ended.wait, 30), second_ended.set], 2)) == [True, None]
+    assert list(Threads().run([partial(second_ended.wait, 30), second_ended.set], 2)) == [True, None]
 
 
 def test_results_do_not_pile_up(no_call_is_brief):
     begun = []
-    for taken, _ in enumerate(Lanes().run([partial(begun.append, n) for n in range(50)], 2)):
+    for taken, _ in enumerate(Threads().run([partial(begun.append, n) for n in range(50)], 2)):
         assert len(begun) <= taken + 3
     assert sorted(begun) == list(range(50))
 
 
 def test_an_error_stops_an_earlier_call_that_would_never_end():
     with pytest.raises(ZeroDivisionError):
-        list(Lanes().run([endless, lambda: 1 / 0], 2))
+        list(Threads().run([endless, lambda: 1 / 0], 2))
 
 
 def test_brief_calls_move_to_the_callers_thread(monkeypatch):
-    monkeypatch.setattr(lanes, "BRIEF_SECONDS", 1e9)
-    assert set(list(Lanes().run([threading.get_ident] * 20, 2))[2:]) == {threading.get_ident()}
+    monkeypatch.setattr(threads, "BRIEF_SECONDS", 1e9)
+    assert set(list(Threads().run([threading.get_ident] * 20, 2))[2:]) == {threading.get_ident()}
 
 
 def test_work_in_the_background_ends_with_an_interrupt():
@@ -56,7 +56,7 @@ def test_work_in_the_background_ends_with_an_interrupt():
 
 def test_an_error_in_the_background_stops_the_lanes_and_is_raised():
     with pytest.raises(ZeroDivisionError), lanes.meanwhile(lambda: 1 / 0, threads=1):
-        list(Lanes().run([endless, endless], 2))
+        list(Threads().run([endless, endless], 2))
 
 
 @pytest.mark.parametrize("threads", [1, 2])

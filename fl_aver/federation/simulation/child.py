@@ -1,4 +1,4 @@
-"""One process of `workers.py`. Its standard input is a socket to its parent, and it ends at any error."""
+"""One process of `processes.py`. Its standard input is a socket to its parent, and it ends at any error."""
 
 import sys
 from multiprocessing.connection import Connection
@@ -11,8 +11,8 @@ def main() -> None:
         from flwr.app import Context, RecordDict
 
         from fl_aver.federation.client_app import client_app
-        from fl_aver.federation.wire import assume_identity
-        from fl_aver.federation.workers import code_of, send
+        from fl_aver.federation.flower.records import assume_identity
+        from fl_aver.federation.simulation.processes import code_of, send
 
     assume_identity()
     parent = Connection(sys.stdin.fileno())

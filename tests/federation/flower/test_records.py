@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from flwr.app import Array
 
-from fl_aver.federation.wire import from_record, to_record
+from fl_aver.federation.flower.records import from_record, to_record
 
 
 def test_tensors_in_one_process_are_shared_and_cannot_be_changed():

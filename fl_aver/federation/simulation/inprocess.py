@@ -11,9 +11,9 @@ from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
 from fl_aver.federation.client_app import client_app, forget_jobs, job_and_fields
-from fl_aver.federation.lanes import BRIEF_SECONDS, Lanes, lanes_for
-from fl_aver.federation.wire import fields_of, text_of
-from fl_aver.federation.workers import Workers
+from fl_aver.federation.flower.records import fields_of, text_of
+from fl_aver.federation.simulation.processes import Workers
+from fl_aver.federation.simulation.threads import BRIEF_SECONDS, Threads, calls_at_once
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Training
 
@@ -33,7 +33,7 @@ class InProcessGrid(Grid):
         self._app = client_app(lambda context: self.clients[context.node_id])
         self._run = Run.create_empty(run_id=1)
         self._pushed: dict[str, Message] = {}
-        self._lanes, self._workers = Lanes(), Workers(self.clients)
+        self._threads, self._workers = Threads(), Workers(self.clients)
         # How long the latest calls took, by action and branch.
         self._seconds: dict[tuple[str, str], list[float]] = {}
 
@@ -60,8 +60,8 @@ class InProcessGrid(Grid):
         brief = before and fmean(before) < BRIEF_SECONDS
         if brief and action in _STATELESS and device == "cpu" and training.threads == 1:
             return self._workers.share(messages, timed, type(training.branch))
-        lanes = lanes_for(len(messages), training.threads, device)
-        return self._lanes.run([partial(timed, message) for message in messages], lanes)
+        lanes = calls_at_once(len(messages), training.threads, device)
+        return self._threads.run([partial(timed, message) for message in messages], lanes)
 
     def _answer(self, message: Message) -> Message:
         return self._app(message, self.contexts[message.metadata.dst_node_id])

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fl_aver.federation.flower.records import Payload
 from fl_aver.federation.link import Link, Member
 from fl_aver.federation.updates import Update, checked, checked_count, checked_number, is_real, restore
-from fl_aver.federation.wire import Payload
 from fl_aver.hashing import random_stream
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fl_aver import startup
-from fl_aver.federation import inprocess, workers
-from fl_aver.federation.inprocess import InProcessGrid
+from fl_aver.federation.simulation import inprocess, processes
+from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.settings import settings
 from tests import tiny
 from tests.federation.rig import Rig
@@ -14,7 +14,7 @@ from tests.federation.rig import Rig
 STUDY = ("partition=iid", "federation.clients=12", "federation.rounds=4", "split.validation=0.3", "dataset.takes=4")
 
 
-class Eager(workers.Workers):
+class Eager(processes.Workers):
     """Its processes are ready before the first message, and it counts the replies that they give."""
 
     def __init__(self, clients):
@@ -33,7 +33,7 @@ class Eager(workers.Workers):
 
 @pytest.fixture
 def train(tiny_study, tmp_path, monkeypatch):
-    """Trains alone and then with workers, checks that every client ends with the same bits, and gives the workers."""
+    """Trains alone and then with workers, checks that every client ends with the same bits, and gives the processes."""
 
     def weights(rig, grid):
         training = rig.train(grid)
@@ -60,19 +60,19 @@ def test_workers_give_the_same_bits_with_private_tensors_too(train):
 
 def test_the_share_of_a_worker_that_dies_is_answered_at_home(train, monkeypatch):
     def kill_one_when_it_has_work(eager):
-        send = workers.send
+        send = processes.send
 
         def fatal(line, value):
             eager.processes[0].kill()
             send(line, value)
 
-        monkeypatch.setattr(workers, "send", fatal)
+        monkeypatch.setattr(processes, "send", fatal)
 
     assert train(harm=kill_one_when_it_has_work).answered > 0
 
 
 def test_workers_with_other_code_answer_nothing(train, monkeypatch):
-    monkeypatch.setattr(workers, "code_of", lambda _: "as it was before an edit")
+    monkeypatch.setattr(processes, "code_of", lambda _: "as it was before an edit")
     assert train().answered == 0
 
 
@@ -81,8 +81,8 @@ def test_only_a_command_starts_workers(tiny_study, monkeypatch, command):
     started = []
     monkeypatch.setattr(startup, "_is_command", command)
     monkeypatch.setattr(inprocess, "BRIEF_SECONDS", 1e9)
-    monkeypatch.setattr(workers, "START_SECONDS", 0)
-    monkeypatch.setattr(workers.Workers, "_start", lambda _, count: started.append(count))
+    monkeypatch.setattr(processes, "START_SECONDS", 0)
+    monkeypatch.setattr(processes.Workers, "_start", lambda _, count: started.append(count))
     Rig(tiny_study(*STUDY)).train()
     assert bool(started) == command
 

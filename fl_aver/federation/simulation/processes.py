@@ -20,7 +20,7 @@ from time import perf_counter
 from flwr.app import Message
 
 from fl_aver.code_version import code_version
-from fl_aver.federation.lanes import MOST_LANES
+from fl_aver.federation.simulation.threads import MOST_AT_ONCE
 from fl_aver.processor import cores
 from fl_aver.startup import is_command
 from fl_aver.training.client import Client
@@ -32,7 +32,7 @@ BUNDLE = 16
 
 
 def code_of(branch: type) -> str:
-    return code_version(branch, "fl_aver.federation.worker")
+    return code_version(branch, "fl_aver.federation.simulation.child")
 
 
 def send(line: Connection, value: object) -> None:
@@ -45,7 +45,7 @@ class _Worker:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "fl_aver.federation.worker"],
+                [sys.executable, "-P", "-m", "fl_aver.federation.simulation.child"],
                 stdin=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
@@ -76,7 +76,7 @@ class Workers:
         for worker in [worker for worker in self._workers if worker.nodes]:
             self._end(worker)
         if is_command() and not self._started and self._seconds >= START_SECONDS:
-            self._start(min(cores(), len(messages), MOST_LANES["cpu"]) - 1)
+            self._start(min(cores(), len(messages), MOST_AT_ONCE["cpu"]) - 1)
         waiting, code = deque(messages), code_of(branch)
         # By node. None stands for a message that a worker failed to answer.
         replies: dict[int, Message | None] = {}
