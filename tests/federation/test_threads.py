@@ -3,8 +3,7 @@ from functools import partial
 
 import pytest
 
-from fl_aver.federation.simulation import threads
-from fl_aver.federation.simulation.threads import Threads, calls_at_once
+from fl_aver.federation.simulation.threads import Threads, calls_at_once, meanwhile
 from fl_aver.training.cancellation import stop_if_cancelled
 
 
@@ -15,15 +14,15 @@ def endless():
 
 @pytest.fixture
 def no_call_is_brief(monkeypatch):
-    monkeypatch.setattr(threads, "BRIEF_SECONDS", -1)
+    monkeypatch.setattr("fl_aver.federation.simulation.threads.BRIEF_SECONDS", -1)
 
 
 @pytest.mark.parametrize(
     ("cores", "calls", "threads", "expected"),
     [(2, 3, 1, 3), (2, 4, 1, 2), (2, 100, 1, 2), (2, 3, 2, 1), (1, 3, 1, 1), (16, 3, 4, 3), (64, 100, 1, 8)],
 )
-def test_lanes_fill_the_cores(monkeypatch, cores, calls, threads, expected):
-    monkeypatch.setattr(threads, "cores", lambda: cores)
+def test_threads_fill_the_cores(monkeypatch, cores, calls, threads, expected):
+    monkeypatch.setattr("fl_aver.federation.simulation.threads.cores", lambda: cores)
     assert calls_at_once(calls, threads, "cpu") == expected
 
 
@@ -45,21 +44,21 @@ def test_an_error_stops_an_earlier_call_that_would_never_end():
 
 
 def test_brief_calls_move_to_the_callers_thread(monkeypatch):
-    monkeypatch.setattr(threads, "BRIEF_SECONDS", 1e9)
+    monkeypatch.setattr("fl_aver.federation.simulation.threads.BRIEF_SECONDS", 1e9)
     assert set(list(Threads().run([threading.get_ident] * 20, 2))[2:]) == {threading.get_ident()}
 
 
 def test_work_in_the_background_ends_with_an_interrupt():
-    with pytest.raises(KeyboardInterrupt), lanes.meanwhile(endless, threads=1):
+    with pytest.raises(KeyboardInterrupt), meanwhile(endless, threads=1):
         raise KeyboardInterrupt
 
 
-def test_an_error_in_the_background_stops_the_lanes_and_is_raised():
-    with pytest.raises(ZeroDivisionError), lanes.meanwhile(lambda: 1 / 0, threads=1):
+def test_an_error_in_the_background_stops_the_threads_and_is_raised():
+    with pytest.raises(ZeroDivisionError), meanwhile(lambda: 1 / 0, threads=1):
         list(Threads().run([endless, endless], 2))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_only_work_of_one_thread_goes_to_the_background(threads):
-    with lanes.meanwhile(threading.get_ident, threads) as result:
+    with meanwhile(threading.get_ident, threads) as result:
         assert (result() != threading.get_ident()) == (threads == 1)

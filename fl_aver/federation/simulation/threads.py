@@ -16,28 +16,28 @@ from fl_aver.training.cancellation import run_until, stopping_at
 
 T = TypeVar("T")
 
-# Each lane holds a network, an optimiser and a batch's activations.
-MOST_LANES = {"cpu": 8, "cuda": 4}
+# Each thread holds a network, an optimiser and a batch's activations.
+MOST_AT_ONCE = {"cpu": 8, "cuda": 4}
 # A call as short as this is mostly Python, which threads make slower.
 BRIEF_SECONDS = 0.01
 
 
-def lanes_for(calls: int, threads: int, device: str) -> int:
+def calls_at_once(calls: int, threads: int, device: str) -> int:
     """Three clients on two cores all run at once, since two and then one would leave a core idle."""
     slots = max(cores() // threads, 1)
     # The threads of one client wait for each other by spinning, so those must not share a core.
-    lanes = math.ceil(calls / max(calls // slots, 1)) if threads == 1 else min(calls, slots)
-    return min(calls if device == "cuda" else lanes, MOST_LANES[device])
+    at_once = math.ceil(calls / max(calls // slots, 1)) if threads == 1 else min(calls, slots)
+    return min(calls if device == "cuda" else at_once, MOST_AT_ONCE[device])
 
 
-class Lanes:
+class Threads:
     """The threads last, so that each builds its network once."""
 
     def __init__(self) -> None:
-        self._threads = [ThreadPoolExecutor(1, "client") for _ in range(max(MOST_LANES.values()))]
+        self._threads = [ThreadPoolExecutor(1, "client") for _ in range(max(MOST_AT_ONCE.values()))]
 
-    def run(self, calls: Sequence[Callable[[], T]], lanes: int) -> Iterator[T]:
-        """Holds at most one result more than there are lanes. The first error stops the other calls and is raised."""
+    def run(self, calls: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
+        """Holds at most one result more than run at once. The first error stops the other calls and is raised."""
         waiting, started = deque(calls), deque[Future[T]]()
         busy: dict[int, Future[T]] = {}
         stop, brief = threading.Event(), False
@@ -51,16 +51,16 @@ class Lanes:
 
         try:
             while waiting or started:
-                if not started and (brief or lanes == 1):
+                if not started and (brief or at_once == 1):
                     yield timed(waiting.popleft())
                     continue
-                for lane in range(lanes):
-                    if lane in busy and busy[lane].done():
-                        busy.pop(lane).result()
-                    if lane not in busy and waiting and len(started) <= lanes and not (brief and started):
+                for thread in range(at_once):
+                    if thread in busy and busy[thread].done():
+                        busy.pop(thread).result()
+                    if thread not in busy and waiting and len(started) <= at_once and not (brief and started):
                         call = partial(run_until, stop, partial(timed, waiting.popleft()))
-                        busy[lane] = self._threads[lane].submit(copy_context().run, call)
-                        started.append(busy[lane])
+                        busy[thread] = self._threads[thread].submit(copy_context().run, call)
+                        started.append(busy[thread])
                 if started[0].done():
                     yield started.popleft().result()
                 else:
