@@ -17,9 +17,8 @@ from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.hashing import digest
 from fl_aver.progress import track
 from fl_aver.settings import plain
-from fl_aver.tensors import load_tensors
 from fl_aver.training.loop import learner_for
-from fl_aver.training.plan import Step, Training
+from fl_aver.training.plan import Training
 from fl_aver.training.rounds import run_rounds
 from fl_aver.training.store import TrainingStore
 
@@ -93,8 +92,8 @@ def _train_together(link: Link, cache_dir: Path, device: str) -> Outcome:
             # Only a simulation may go back several steps, and even there a protected client would be charged anew.
             repeatable = isinstance(link.grid, InProcessGrid) and not link.job.privacy.protects
             run_rounds(training, learner, cohort, store, title, repeatable)
-        weights, facts = load_tensors(store.model)
-        last = {"step": plain(Step(number=facts["step"]))}
+        step, weights = store.result()
+        last = {"step": plain(step)}
         link.patiently(lambda: list(link.ask("train.finish", link.members, lambda *_: None, last, weights)))
     return Outcome(training, trained=int(not reused), reused=int(reused))
 

@@ -1,5 +1,6 @@
 """The description of one training: one branch, in one arm, for one seed and fold."""
 
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -43,13 +44,18 @@ class Training:
     branch: Annotated[Branch, pluggable(Branch)]
     classes: tuple[str, ...]
     seed: int
-    fold: Whole
+    fold: int
     rounds: Count
     local_epochs: Count
     threads: Count
     stopping: Stopping = Stopping()
     # The trainings whose inputs or networks a fusion network reads. They finish first, and are part of its key.
     sources: tuple["Training", ...] = ()
+    # Whether each client is a site, with its own people and labels. Like `without`, it is written out only when set,
+    # since a privacy ledger finds its accounts by these fields.
+    sites: Annotated[bool, Field(exclude_if=not_)] = False
+    # The client that takes no part, and is scored with what the others learn.
+    without: Annotated[str, Field(exclude_if=not_)] = ""
     # The rest is set in a federated training alone. The server derives its key from all that its members hold.
     joint_key: Key | None = None
     personalisation: Personalisation = Personalisation()
@@ -66,3 +72,5 @@ class Step:
     lr_scale: float = 1.0
     # The step that the training will fall back to if it stops now, whose private tensors must therefore be kept.
     best: Whole = 0
+    # At the end of a training: the clients whose statistics are missing from its totals.
+    absent: tuple[str, ...] = ()

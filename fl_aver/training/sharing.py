@@ -2,8 +2,9 @@
 
 from torch import nn
 
+from fl_aver.models.linear_head import DiscriminantHead
 from fl_aver.models.network import Network
-from fl_aver.training.plan import Personalisation
+from fl_aver.training.plan import Personalisation, Training
 
 _NORMALISERS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm)
 
@@ -16,3 +17,9 @@ def private_names(network: Network, personalisation: Personalisation) -> set[str
         if ("head" if prefix == "head" else "normalisation" if normalises else None) in personalisation.private:
             names |= set(module.state_dict(prefix=f"{prefix}."))
     return names
+
+
+def fits_site_heads(training: Training, network: Network) -> bool:
+    """Whether each site ends a training by fitting a head of its own from the federation's totals."""
+    together = training.sites and training.joint_key is not None and not training.without
+    return together and isinstance(network, DiscriminantHead) and not training.personalisation.private

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from fl_aver.tensors import DamagedFile, Tensors, load_tensors, save_tensors
+from fl_aver.tensors import DamagedFile, Tensors, load_tensors, save_tensors, with_prefix
 from fl_aver.training.plan import Step
+
+TOTALS = "totals"
 
 
 @dataclass
@@ -31,6 +33,8 @@ class TrainingStore:
         self.folder = cache_dir / "trainings" / key
         self.checkpoint = self.folder / "checkpoint.safetensors"
         self.model = self.folder / "model.safetensors"
+        # The last stage's sums, from which sites fit heads of their own. They never become part of a saved model.
+        self.totals = self.folder / "totals.safetensors"
         self._history = self.folder / "history.jsonl"
 
     @contextmanager
@@ -40,6 +44,12 @@ class TrainingStore:
         with FileLock(self.folder / "lock"):
             self.folder.touch()
             yield
+
+    def result(self) -> tuple[Step, Tensors]:
+        """What a finished training sends to its clients: the shared weights, and any totals under `TOTALS`."""
+        weights, facts = load_tensors(self.model)
+        totals, about = load_tensors(self.totals) if facts.get("totals") else ({}, {})
+        return Step(number=facts["step"], absent=about.get("absent", ())), weights | with_prefix(TOTALS, totals)
 
     def append_history(self, records: Sequence[Record], after: int) -> int:
         """Drops whatever an interrupted step wrote past byte `after`, and returns the new length."""
