@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from flwr import app
-from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, RecordDict
+from flwr.app import Error as Error
+from flwr.app import Message as Message
+from flwr.common.constant import ErrorCode as ErrorCode
 from flwr.common.constant import SType
 from flwr.supercore.task_identity import TaskIdentity
 

@@ -7,10 +7,9 @@ from statistics import fmean
 from time import thread_time
 
 from flwr.app import Context, Message, RecordDict
-from flwr.serverapp import Grid
-from flwr.supercore.run import Run
 
 from fl_aver.federation.client_app import client_app, forget_jobs, job_and_fields
+from fl_aver.federation.flower.grid import BaseGrid
 from fl_aver.federation.flower.records import fields_of, text_of
 from fl_aver.federation.simulation.processes import Workers
 from fl_aver.federation.simulation.threads import BRIEF_SECONDS, Threads, calls_at_once
@@ -23,7 +22,7 @@ FIRST_NODE = 2
 _STATELESS = ("train", "evaluate")
 
 
-class InProcessGrid(Grid):
+class InProcessGrid(BaseGrid):
     """A few clients answer at a time, so only a few replies are in memory. Their errors are raised as they are."""
 
     def __init__(self, clients: Sequence[Client]) -> None:
@@ -31,7 +30,6 @@ class InProcessGrid(Grid):
         self.contexts = {node: Context(1, node, {}, RecordDict(), {}) for node in self.clients}
         forget_jobs()
         self._app = client_app(lambda context: self.clients[context.node_id])
-        self._run = Run.create_empty(run_id=1)
         self._pushed: dict[str, Message] = {}
         self._threads, self._workers = Threads(), Workers(self.clients)
         # How long the latest calls took, by action and branch.
@@ -79,15 +77,3 @@ class InProcessGrid(Grid):
 
     def get_node_ids(self) -> list[int]:
         return list(self.clients)
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self, content: RecordDict, message_type: str, dst_node_id: int, group_id: str, ttl: float | None = None
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, group_id=group_id, ttl=ttl)
