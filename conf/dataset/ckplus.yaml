@@ -2,4 +2,5 @@
 _target_: fl_aver.corpus.ckplus.CkPlus
 root: null
 emotions: null
+labels: null
 speakers: null

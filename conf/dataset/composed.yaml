@@ -9,4 +9,5 @@ defaults:
 _target_: fl_aver.corpus.composed.Composed
 root: null  # not used: each part has its own
 emotions: null
+labels: null
 speakers: null  # not used: each part has its own

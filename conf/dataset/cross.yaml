@@ -8,4 +8,5 @@ defaults:
 _target_: fl_aver.corpus.cross.Cross
 root: null  # not used: each side has its own
 emotions: null
+labels: null
 speakers: null  # not used: each side has its own

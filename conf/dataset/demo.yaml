@@ -2,6 +2,7 @@
 _target_: fl_aver.corpus.demo.Demo
 root: ${cache_dir}/demo
 emotions: null
+labels: null
 speakers: null
 speaker_count: 6
 takes: 5

@@ -2,4 +2,5 @@
 _target_: fl_aver.corpus.emodb.Emodb
 root: null
 emotions: null
+labels: null
 speakers: null

@@ -2,5 +2,6 @@
 _target_: fl_aver.corpus.enterface.Enterface
 root: null
 emotions: null
+labels: null
 speakers: null
 keep_incomplete: false  # true adds subject 23, who lacks three clips

@@ -2,5 +2,6 @@
 _target_: fl_aver.corpus.meld.Meld
 root: null
 emotions: null
+labels: null
 speakers: null
 clips: true  # false reads the text alone, even where the clips are there

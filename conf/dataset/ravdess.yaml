@@ -2,5 +2,6 @@
 _target_: fl_aver.corpus.ravdess.Ravdess
 root: null
 emotions: null
+labels: null
 speakers: null
 channel: speech  # speech, song or both

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, ClassVar
 
-from fl_aver.corpus.load import select
 from fl_aver.corpus.reader import Corpus
-from fl_aver.corpus.utterance import MODALITIES, Modality, Skipped, Utterance, grouped
+from fl_aver.corpus.selection import select_parts
+from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Utterance, grouped
 from fl_aver.errors import UserError
 from fl_aver.hashing import digest
 from fl_aver.settings import pluggable, settings
@@ -35,25 +35,25 @@ class Composed(Corpus):
     video: Source | None = None
     text: Source | None = None
 
-    def read(self) -> Iterator[Utterance | Skipped]:
+    def read(self) -> Iterator[Listing]:
+        sources = self._sources()
         parts: list[list[Utterance]] = []
-        for modality, source in self._sources().items():
-            try:
-                listing = select(source)
-            except UserError as error:
-                raise UserError(f"Under dataset.{modality}: {error}") from error
-            yield from listing.skipped
+        for modality, listing in select_parts(sources, self.labels, "Under dataset.{}").items():
+            yield replace(listing, utterances=())
             parts.append([_part(u, modality) for u in listing.utterances if getattr(u, modality)])
             if not parts[-1]:
-                raise UserError(f"{source.title} has no {modality}. Choose another corpus for dataset.{modality}.")
+                raise UserError(
+                    f"{sources[modality].title} has no {modality}. Choose another corpus for dataset.{modality}."
+                )
         leads, *others = (grouped(listed, lambda u: u.emotion) for listed in parts)
         shared = set(leads).intersection(*others)
         if not shared:
-            raise UserError("The corpora of dataset=composed have no emotion in common. Spell their labels alike.")
+            raise UserError("The corpora of dataset=composed have no emotion in common. Map them with dataset.labels.")
         for emotion in sorted(shared):
-            yield from leads[emotion]
+            yield Listing(tuple(leads[emotion]))
             for other in others:
-                yield from sorted(other[emotion], key=lambda u: digest(u.id))[: _PARTS_PER_LEAD * len(leads[emotion])]
+                drawn = sorted(other[emotion], key=lambda u: digest(u.id))
+                yield Listing(tuple(drawn[: _PARTS_PER_LEAD * len(leads[emotion])]))
 
     def _sources(self) -> dict[Modality, Corpus]:
         if self.root or self.speakers:

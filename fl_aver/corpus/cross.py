@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
 
-from fl_aver.corpus.load import select
 from fl_aver.corpus.reader import Corpus
-from fl_aver.corpus.utterance import NO_SPEAKER, Listing, Skipped, Subset, Utterance
+from fl_aver.corpus.selection import select_parts
+from fl_aver.corpus.utterance import NO_SPEAKER, Listing, Subset, Utterance
 from fl_aver.errors import UserError
 from fl_aver.settings import pluggable, settings
 
@@ -34,23 +34,20 @@ class Cross(Corpus):
     def caveats(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(dict.fromkeys(self.train.caveats + self.test.caveats))
 
-    def read(self) -> Iterator[Utterance | Skipped]:
+    def read(self) -> Iterator[Listing]:
         if self.root or self.speakers:
             raise UserError("dataset=cross takes root and speakers for each side, as in dataset.train.root=PATH.")
-        sides: dict[Subset, Listing] = {"train": self._side("train"), "test": self._side("test")}
+        corpora: dict[Subset, Corpus] = {"train": self.train, "test": self.test}
+        sides = select_parts(corpora, self.labels, "Under dataset.{}")
         shared = set.intersection(*({u.emotion for u in listing.utterances} for listing in sides.values()))
         if not shared:
-            raise UserError("dataset.train and dataset.test have no emotion in common. Spell their labels alike.")
+            raise UserError("dataset.train and dataset.test have no emotion in common. Map them with dataset.labels.")
         for side, listing in sides.items():
-            yield from listing.skipped
-            for u in listing.utterances:
-                if u.emotion in shared:
-                    # Speaker 1 of one corpus is not speaker 1 of the other.
-                    speaker = f"test {u.speaker}" if side == "test" and u.speaker != NO_SPEAKER else u.speaker
-                    yield replace(u, id=f"{side}:{u.id}", speaker=speaker, subset=side)
+            yield replace(listing, utterances=tuple(_on(side, u) for u in listing.utterances if u.emotion in shared))
 
-    def _side(self, side: str) -> Listing:
-        try:
-            return select(getattr(self, side))
-        except UserError as error:
-            raise UserError(f"Under dataset.{side}: {error}") from error
+
+def _on(side: Subset, utterance: Utterance) -> Utterance:
+    # Speaker 1 of one corpus is not speaker 1 of the other.
+    apart = side == "test" and utterance.speaker != NO_SPEAKER
+    speaker = f"test {utterance.speaker}" if apart else utterance.speaker
+    return replace(utterance, id=f"{side}:{utterance.id}", speaker=speaker, subset=side)

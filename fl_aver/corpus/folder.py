@@ -1,13 +1,15 @@
-"""Users' own recordings, filed as SPEAKER/EMOTION/FILE."""
+"""Users' own recordings, whose paths tell the speaker and the emotion."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import ClassVar
 
-from fl_aver.corpus.names import EMOTIONS, folded, tidy
+from fl_aver.corpus.layout import find_layout, unsettled
+from fl_aver.corpus.names import folded, tidy
+from fl_aver.corpus.pattern import Pattern
 from fl_aver.corpus.reader import Corpus
-from fl_aver.corpus.tree import PICTURES, RECORDINGS, scan, suffix, tracks
-from fl_aver.corpus.utterance import Skipped, Utterance
+from fl_aver.corpus.tree import PICTURES, RECORDINGS, Tree, scan, suffix, tracks
+from fl_aver.corpus.utterance import NO_SPEAKER, UNLABELLED, Skipped, Utterance, grouped
 from fl_aver.errors import UserError
 from fl_aver.settings import settings
 
@@ -15,7 +17,13 @@ from fl_aver.settings import settings
 @settings
 class Folder(Corpus):
     title: ClassVar[str] = "Folder of recordings"
-    how_to_get: ClassVar[str] = "It is the folder that holds SPEAKER/EMOTION/FILE."
+    how_to_get: ClassVar[str] = "It is the folder that holds SPEAKER/EMOTION/FILE, or what dataset.pattern describes."
+
+    # None reads {speaker}/{emotion}/*, below any wrapping folders, unless the folders' names show another order.
+    pattern: str | None = None
+
+    def __post_init__(self) -> None:
+        Pattern(self.pattern or "")
 
     def read(self) -> Iterator[Utterance | Skipped]:
         tree = scan(self.located())
@@ -24,22 +32,36 @@ class Folder(Corpus):
         for path in tree.files:
             if suffix(path) not in types:
                 tree.skip(path, "not a known type of recording")
-        files = {path: path.parts[len(tree.root.parts) :] for path in tree.having(types)}
-
-        # Wrapping folders put all files deeper. One at another depth than most is part of a nested copy, or astray.
-        depths = Counter(len(parts) for parts in files.values() if len(parts) >= 3)
-        usual = max(depths, key=depths.__getitem__, default=None)
-        speakers = {folded(parts[-3]) for parts in files.values() if len(parts) == usual}
-        emotions = {folded(parts[-2]) for parts in files.values() if len(parts) == usual}
-        if len(speakers.intersection(EMOTIONS)) > max(len(speakers) / 2, len(emotions.intersection(EMOTIONS))):
-            raise UserError(
-                f"In '{self.root}' the emotions stand where the speakers should. "
-                "File the recordings as SPEAKER/EMOTION/FILE, or list them in a table for dataset=manifest."
-            )
-        for path, parts in files.items():
-            if len(parts) >= 3 and folded(parts[-3]) in speakers and folded(parts[-2]) in emotions:
-                speaker, emotion, name = map(tidy, parts[-3:])
-                yield Utterance(id=f"{speaker}/{emotion}/{name}", speaker=speaker, emotion=emotion, **tracks(path))
-            else:
-                tree.skip(path, "not filed as SPEAKER/EMOTION/FILE")
+        if paths := [path.relative_to(tree.root) for path in tree.having(types)]:
+            yield from self._by_pattern(tree, paths, self.pattern) if self.pattern else self._by_folders(tree, paths)
         yield from tree.skipped
+
+    def _by_pattern(self, tree: Tree, paths: Sequence[Path], text: str) -> Iterator[Utterance]:
+        labels = list(self.labels or ())
+        pattern = Pattern(text, labels)
+        found = {path: pattern.match(path) for path in paths}
+        if all(fields is None for fields in found.values()):
+            problem = f"No file in '{self.root}' fits dataset.pattern '{text}'."
+            if any(map(Pattern(f"**/{text}", labels).match, paths)):
+                raise UserError(f"{problem} They lie deeper: start it with **/ to pass over the folders above.")
+            raise unsettled(problem, paths, labels)
+        for path, fields in found.items():
+            if fields is None:
+                tree.skip(tree.root / path, f"does not fit {text}")
+                continue
+            speaker, emotion = tidy(fields.get("speaker", NO_SPEAKER)), tidy(fields.get("emotion", UNLABELLED))
+            yield Utterance(id=tidy(path.as_posix()), speaker=speaker, emotion=emotion, **tracks(tree.root / path))
+
+    def _by_folders(self, tree: Tree, paths: Sequence[Path]) -> Iterator[Utterance]:
+        # Wrapping folders put all files deeper. One at another depth than most is part of a nested copy, or astray.
+        depths = grouped(paths, lambda path: len(path.parts))
+        usual = max(depths.values(), key=lambda level: (len(level[0].parts) > 1, len(level)))
+        layout = find_layout(usual, list(self.labels or ()))
+        names = {place: {folded(path.parts[place]) for path in usual} for place in (layout.speaker, layout.emotion)}
+        for path in paths:
+            if all(len(path.parts) >= -place and folded(path.parts[place]) in names[place] for place in names):
+                speaker, emotion = tidy(path.parts[layout.speaker]), tidy(path.parts[layout.emotion])
+                name = "/".join(map(tidy, path.parts[min(names) :]))
+                yield Utterance(id=name, speaker=speaker, emotion=emotion, **tracks(tree.root / path))
+            else:
+                tree.skip(tree.root / path, f"not filed as {layout.described}")

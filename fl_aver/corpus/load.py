@@ -1,21 +1,23 @@
 """From a corpus reader to a checked list of distinct utterances."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fl_aver.corpus.digests import digest_files
-from fl_aver.corpus.names import EMOTIONS, matching, natural, printable, spellings
+from fl_aver.corpus.names import natural, printable
 from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.selection import nothing_left, place_of, select
 from fl_aver.corpus.utterance import Listing, Modality, Skipped, Utterance, grouped
-from fl_aver.errors import UserError
 from fl_aver.hashing import digest
 
 
-def load_corpus(corpus: Corpus, cache_dir: Path) -> Listing:
-    """The selected utterances, sorted by id, with their `content`; and what was left out. Nothing is decoded."""
-    listing = select(corpus)
+def load_corpus(corpus: Corpus, cache_dir: Path, unlabelled: bool = False) -> Listing:
+    """The selected utterances, sorted by id, with their `content`; and what was left out. Nothing is decoded.
+
+    Takes without a label are set aside, unless `unlabelled` asks for them. Their emotion is then UNLABELLED.
+    """
+    listing = select(corpus, unlabelled)
     paths = dict.fromkeys(path for utterance in listing.utterances for path in _files(utterance))
     digests = digest_files(paths, cache_dir / "digests" / f"{digest(corpus.title, str(corpus.root))}.json")
     skipped = [*listing.skipped, *(result for result in digests.values() if isinstance(result, Skipped))]
@@ -30,36 +32,13 @@ def load_corpus(corpus: Corpus, cache_dir: Path) -> Listing:
     for identity in (lambda u: u.content.get("audio"), lambda u: u.content.get("video"), _written_identity):
         utterances = _without_copies(utterances, identity, skipped)
     if not utterances:
-        raise _nothing_left(corpus, skipped)
+        raise nothing_left(corpus, skipped)
     distinct = {Skipped(printable(entry.path), entry.reason) for entry in skipped}
-    return Listing(
-        tuple(sorted(_with_unique_ids(utterances), key=lambda utterance: utterance.id)),
-        tuple(sorted(distinct, key=lambda entry: (natural(entry.path), entry.reason))),
+    return replace(
+        listing,
+        utterances=tuple(sorted(_with_unique_ids(utterances), key=lambda utterance: utterance.id)),
+        skipped=tuple(sorted(distinct, key=lambda entry: (natural(entry.path), entry.reason))),
     )
-
-
-def select(corpus: Corpus) -> Listing:
-    """What the reader lists, with one spelling for each name, narrowed to the chosen emotions and speakers."""
-    entries = list(corpus.read())
-    skipped = [entry for entry in entries if isinstance(entry, Skipped)]
-    utterances = [entry for entry in entries if isinstance(entry, Utterance)]
-    if not utterances:
-        raise _nothing_left(corpus, skipped)
-    emotion = spellings((u.emotion for u in utterances), EMOTIONS)
-    speaker = spellings(u.speaker for u in utterances)
-    emotions, speakers = set(emotion.values()), set(speaker.values())
-    if corpus.emotions is not None:
-        emotions = matching(corpus.emotions, emotions, "dataset.emotions")
-    if corpus.speakers is not None:
-        speakers = matching(corpus.speakers, speakers, "dataset.speakers")
-    chosen = tuple(
-        replace(u, emotion=emotion[u.emotion], speaker=speaker[u.speaker])
-        for u in utterances
-        if emotion[u.emotion] in emotions and speaker[u.speaker] in speakers
-    )
-    if not chosen:
-        raise UserError("No utterance fits both dataset.emotions and dataset.speakers. Widen one, or set it to null.")
-    return Listing(chosen, tuple(skipped))
 
 
 def _files(utterance: Utterance) -> tuple[Path, ...]:
@@ -100,17 +79,13 @@ def _without_copies(
         labels = sorted({f"{u.speaker}/{u.emotion}" for u in copies})
         if len(labels) > 1:
             reason = f"the same recording is filed as {' and '.join(labels[:2])}; remove the wrong one"
-            skipped.extend(Skipped(_place(u), reason) for u in copies)
+            skipped.extend(Skipped(place_of(u), reason) for u in copies)
             continue
         # The fullest, and of those the one that the reader listed first.
         original = max(copies, key=lambda u: len(u.content))
         kept.append(original)
-        skipped.extend(Skipped(_place(u), f"a copy of {original.id}") for u in copies if u is not original)
+        skipped.extend(Skipped(place_of(u), f"a copy of {original.id}") for u in copies if u is not original)
     return kept
-
-
-def _place(utterance: Utterance) -> str:
-    return str(next(iter(_files(utterance)), utterance.id))
 
 
 def _with_unique_ids(utterances: Sequence[Utterance]) -> Iterator[Utterance]:
@@ -121,12 +96,3 @@ def _with_unique_ids(utterances: Sequence[Utterance]) -> Iterator[Utterance]:
         namesakes.sort(key=lambda u: (u.speaker, u.emotion, sorted(u.content.items())))
         # No file's name holds a slash, so this cannot clash with a third utterance.
         yield from (replace(u, id=f"{u.id}/#{number}") for number, u in enumerate(namesakes, 1))
-
-
-def _nothing_left(corpus: Corpus, skipped: Sequence[Skipped]) -> UserError:
-    problem = f"{corpus.title}: no usable utterance" + (f" in '{corpus.root}'." if corpus.root else ".")
-    if not skipped:
-        return UserError(f"{problem} {corpus.how_to_get}".strip())
-    reason = Counter(entry.reason for entry in skipped).most_common(1)[0][0]
-    example = next(entry.path for entry in skipped if entry.reason == reason)
-    return UserError(f"{problem} {len(skipped):,} skipped, such as '{example}': {reason}.")

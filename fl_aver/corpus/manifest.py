@@ -3,20 +3,25 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
 from fl_aver.corpus.names import folded, tidy
+from fl_aver.corpus.plain_yaml import NameMap
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.table import Row, read_table
 from fl_aver.corpus.tree import suffix, tracks
 from fl_aver.corpus.utterance import NO_SPEAKER, SUBSET_NAMES, Skipped, Utterance, grouped
-from fl_aver.errors import UserError
+from fl_aver.errors import UserError, suggestion
 from fl_aver.hashing import digest
 from fl_aver.settings import settings
 
-_LAYOUTS = (("path", "speaker", "emotion"), ("text", "emotion"))
+COLUMNS = ("path", "speaker", "emotion", "text", "client", "subset")
+# Without the column `emotion`, every take is unlabelled.
+_LAYOUTS = (("path", "speaker", "emotion"), ("text", "emotion"), ("path", "emotion"), ("path", "speaker"))
+_RENAME = "If a column has another name, give it as in 'dataset.columns={path: file, emotion: label}'."
 
 Entries = Callable[[Path], dict[str, list[Path]]]
 
@@ -24,23 +29,48 @@ Entries = Callable[[Path], dict[str, list[Path]]]
 @settings
 class Manifest(Corpus):
     title: ClassVar[str] = "Manifest"
-    how_to_get: ClassVar[str] = "It is a CSV or xlsx table with the columns path, speaker and emotion."
+    how_to_get: ClassVar[str] = f"It is a CSV or xlsx table with the columns path, speaker and emotion. {_RENAME}"
+
+    # From our names of the columns to the table's. None says that the table has no such column.
+    columns: NameMap | None = field(default=None, hash=False)
+    # The folder that paths start from, if it is not the table's.
+    media: Path | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.columns or () if name not in COLUMNS]:
+            raise UserError(
+                f"dataset.columns maps our names to the table's, as in {{path: file}}, and '{unknown[0]}' is not one "
+                f"of ours. {suggestion(unknown[0], COLUMNS)}"
+            )
 
     def read(self) -> Iterator[Utterance | Skipped]:
         table = _table_at(self.located())
-        rows = read_table(table, *_LAYOUTS)
+        rows = read_table(table, *_LAYOUTS, columns=self.columns, advice=_RENAME)
         columns = {column for row in rows for column in row.cells}
-        if "path" in columns and "speaker" not in columns:
-            raise UserError(f"'{table}' lists recordings, but has no column 'speaker'. Add one.")
-        needed = ("speaker", "emotion") if "speaker" in columns else ("emotion",)
-        entries = cache(_entries)
+        if "path" in columns and "speaker" not in {*columns, *(self.columns or ())}:
+            raise UserError(
+                f"'{table}' lists recordings, but has no column 'speaker'. Add one, or name it as in "
+                "'dataset.columns={speaker: NAME}'; null for NAME says that the speakers are not known."
+            )
+        base, entries = self._base(table), cache(_entries)
         for row in rows:
-            if problem := row.problem((*needed, "client") if row["client"] else needed):
+            needed = [name for name in ("speaker", "emotion", "client") if row[name] or name in columns & {"speaker"}]
+            if problem := row.problem(needed):
                 yield Skipped(row.place, problem)
             elif row["subset"] and folded(row["subset"]) not in SUBSET_NAMES:
                 yield Skipped(row.place, f"the subset '{row['subset']}' is not train, validation or test")
             else:
-                yield _utterance(row, table.parent, entries)
+                yield _utterance(row, base, entries)
+
+    def _base(self, table: Path) -> Path:
+        if self.media is None:
+            return table.parent
+        for folder in (self.media.expanduser().absolute(), table.parent / self.media):
+            if folder.is_dir():
+                return folder
+        raise UserError(
+            f"dataset.media '{self.media}' is not a folder. Give the one that the table's paths start from."
+        )
 
 
 def _table_at(root: Path) -> Path:
@@ -61,7 +91,7 @@ def _utterance(row: Row, base: Path, entries: Entries) -> Utterance | Skipped:
     if row["path"]:
         path = _find(base, row["path"], entries)
         if path is None:
-            return Skipped(row["path"], "no such file; a path counts from the table's folder")
+            return Skipped(row["path"], "no such file; a path counts from the table's folder, or from dataset.media")
         name, media = tidy((path.relative_to(base) if path.is_relative_to(base) else path).as_posix()), tracks(path)
     elif row["text"]:
         name, media = f"text/{digest(row['text'], folded(speaker), folded(row['emotion']))[:12]}", {}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
+from fl_aver.corpus.labels import standard_emotion
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.table import read_table
 from fl_aver.corpus.tree import OFFICIAL_PARTS, RECORDINGS, Tree, scan, take_of
@@ -44,7 +45,7 @@ class Meld(Corpus):
                 yield Utterance(
                     id=name,
                     speaker=row["speaker"],
-                    emotion="happiness" if row["emotion"].lower() == "joy" else row["emotion"],
+                    emotion=standard_emotion(row["emotion"]),
                     text=row["utterance"].translate(_PUNCTUATION),
                     subset=SUBSET_NAMES[part],
                     **take_of(clips.get(name, [])),

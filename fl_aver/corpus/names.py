@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from fl_aver.corpus.utterance import grouped
 from fl_aver.errors import UserError, suggestion
@@ -35,28 +35,44 @@ def natural(name: str) -> tuple[list[str], str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)], name
 
 
-def spellings(names: Iterable[str], standard: Collection[str] = ()) -> dict[str, str]:
+def spelling_key(name: str) -> str:
+    return folded(name).rstrip(".")
+
+
+def speaker_key(name: str) -> str:
+    """The same for 03, 3 and the 3.0 of a spreadsheet, and for P1, p01 and P_1."""
+    key = re.sub(r"^(\d+)[.,]0+$", r"\1", spelling_key(name))
+    key = re.sub(r"(?<=[^\W\d_])[ _-]+(?=\d)", "", key)
+    return re.sub(r"(?<!\d)0+(?=\d)", "", key)
+
+
+def spellings(
+    names: Iterable[str], standard: Collection[str] = (), key: Callable[[str], str] = spelling_key
+) -> dict[str, str]:
     """One spelling for names that differ only in case, spaces or a full stop: the standard one, or the commonest."""
     counts = Counter(names)
     chosen: dict[str, str] = {}
-    for key, variants in grouped(counts, lambda name: folded(name).rstrip(".")).items():
+    for shared, variants in grouped(counts, key).items():
         commonest = max(variants, key=lambda name: (counts[name], name))
-        chosen |= dict.fromkeys(variants, key if key in standard else tidy(commonest))
+        chosen |= dict.fromkeys(variants, shared if shared in standard else tidy(commonest))
     return chosen
 
 
-def matching(wanted: Iterable[str], known: Collection[str], option: str) -> set[str]:
+def matching(
+    wanted: Iterable[str], known: Collection[str], option: str, key: Callable[[str], str] = speaker_key
+) -> set[str]:
     """The known names that a user means. An exact match comes first; after that '1' matches '01'."""
-    near = grouped(known, _loose)
+    near = grouped(known, key)
     found = set()
     for name in wanted:
-        matches = [name] if name in known else near.get(_loose(name))
+        matches = [name] if name in known else near.get(key(name))
         if not matches:
             raise UserError(f"{option}: the corpus has no '{name}'. {suggestion(name, known)}")
         found.update(matches)
     return found
 
 
-def _loose(name: str) -> str:
-    name = folded(name)
-    return name.lstrip("0") if name.isdigit() else name
+def some(items: Iterable[str], most: int = 12) -> str:
+    """A list for a message, cut short if it is long."""
+    listed = list(items)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

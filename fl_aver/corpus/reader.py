@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import field
 from pathlib import Path
 from typing import ClassVar
 
-from fl_aver.corpus.utterance import Skipped, Utterance
+from fl_aver.corpus.plain_yaml import NameMap
+from fl_aver.corpus.utterance import Listing, Skipped, Utterance
 from fl_aver.errors import UserError
 from fl_aver.settings import Plugin, settings
 
@@ -25,9 +27,12 @@ class Corpus(Plugin, ABC):
     root: Path | None = None
     emotions: tuple[str, ...] | None = None
     speakers: tuple[str, ...] | None = None
+    # From a label to its class. None leaves the label out.
+    labels: NameMap | None = field(default=None, hash=False)
 
     @abstractmethod
-    def read(self) -> Iterator[Utterance | Skipped]: ...
+    def read(self) -> Iterator[Utterance | Skipped | Listing]:
+        """A corpus that is made of others yields a listing for each, whose names are taken as they are."""
 
     def located(self) -> Path:
         """The root, once it is known to exist."""

@@ -2,13 +2,14 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from fl_aver.corpus.names import folded
 from fl_aver.corpus.tree import defect, suffix
-from fl_aver.errors import UserError
+from fl_aver.errors import UserError, suggestion
 
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_ROW = 100
@@ -38,19 +39,26 @@ class Row:
         return None
 
 
-def read_table(path: Path, *layouts: Sequence[str]) -> list[Row]:
-    """The rows under the first header that has all the columns of one layout. Columns are named in lower case."""
+def read_table(
+    path: Path, *layouts: Sequence[str], columns: Mapping[str, str | None] | None = None, advice: str = ""
+) -> list[Row]:
+    """The rows under the first header that has all the columns of one layout, the earlier layouts first.
+
+    Columns are named in lower case. `columns` maps our names to the table's, or to None for one that is not read.
+    """
     if reason := defect(path):
         raise UserError(f"'{path}': {reason}.")
     if suffix(path) in (".xls", ".ods", ".numbers"):
-        raise UserError(f"'{path}' is in a format that cannot be read. Save it as xlsx, or as CSV in UTF-8.")
-    tables = (_workbook_tables if suffix(path) in (".xlsx", ".xlsm") else _text_tables)(path, layouts)
+        raise UserError(f"'{path}' is in a format that cannot be read. Save it as xlsx, or as CSV.")
+    theirs = {ours: name and folded(name) for ours, name in (columns or {}).items()}
+    headers = [[name for ours in layout if (name := theirs.get(ours, ours))] for layout in layouts]
+    tables = (_workbook_tables if suffix(path) in (".xlsx", ".xlsm") else _text_tables)(path, headers)
     if not tables:
         raise UserError(
-            f"'{path}' has no header with the columns {', '.join(layouts[0])} in its first {_LAST_HEADER_ROW} rows. "
-            "Name the columns so, in any order."
+            f"'{path}' has no header with the columns {', '.join(headers[0])} in its first {_LAST_HEADER_ROW} rows. "
+            f"Name the columns so, in any order. {advice}".strip()
         )
-    return [row for place, rows in tables.items() for row in _records(place, rows)]
+    return [row for place, rows in tables.items() for row in _records(place, rows, theirs)]
 
 
 def read_lines(path: Path) -> list[str]:
@@ -79,17 +87,15 @@ def csv_rows(path: Path, lines: Sequence[str], delimiter: str, start: int = 0) -
         ) from error
 
 
-def _is_header(cells: Iterable[str], layouts: Iterable[Sequence[str]]) -> bool:
-    names = set(map(folded, cells))
-    return any(names.issuperset(layout) for layout in layouts)
+def _is_header(cells: Iterable[str], layout: Sequence[str]) -> bool:
+    return bool(layout) and set(map(folded, cells)).issuperset(layout)
 
 
 def _text_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, NumberedRows]:
     lines = read_lines(path)
-    for start, line in enumerate(lines[:_LAST_HEADER_ROW]):
-        for delimiter in _DELIMITERS:
-            if _is_header(line.replace('"', "").split(delimiter), layouts):
-                return {str(path): csv_rows(path, lines, delimiter, start)}
+    for layout, (start, line), delimiter in product(layouts, enumerate(lines[:_LAST_HEADER_ROW]), _DELIMITERS):
+        if _is_header(line.replace('"', "").split(delimiter), layout):
+            return {str(path): csv_rows(path, lines, delimiter, start)}
     return {}
 
 
@@ -99,8 +105,8 @@ def _workbook_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, 
 
     tables: dict[str, NumberedRows] = {}
     for title, rows in visible_sheets(path).items():
-        for start, cells in enumerate(rows[:_LAST_HEADER_ROW]):
-            if _is_header(cells, layouts):
+        for layout, (start, cells) in product(layouts, enumerate(rows[:_LAST_HEADER_ROW])):
+            if _is_header(cells, layout):
                 # A cell cannot spill into the next column, so whatever stands beyond the header is only a note.
                 width = max(index for index, cell in enumerate(cells, 1) if cell)
                 numbered = ((number, row[:width]) for number, row in enumerate(rows[start:], start + 1))
@@ -109,12 +115,17 @@ def _workbook_tables(path: Path, layouts: Sequence[Sequence[str]]) -> dict[str, 
     return tables
 
 
-def _records(place: str, rows: NumberedRows) -> Iterator[Row]:
+def _records(place: str, rows: NumberedRows, theirs: Mapping[str, str | None]) -> Iterator[Row]:
     (_, header), *body = rows
     names = [folded(cell) for cell in header]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UserError(f"'{place}' has more than one column '{repeated[0]}'. Rename or remove one.")
+    if absent := [name for name in theirs.values() if name and name not in names]:
+        raise UserError(f"'{place}' has no column '{absent[0]}'. {suggestion(absent[0], filter(None, names))}")
+    sources = {ours: name for ours, name in ({name: name for name in names} | dict(theirs)).items() if name}
     for number, cells in body:
         # Tables that were pasted together repeat their header.
         if folded(cells[0]) != names[0] or [folded(cell) for cell in cells] != names:
-            yield Row(f"{place}, row {number}", dict(zip(names, cells, strict=False)), any(cells[len(names) :]))
+            written = dict(zip(names, cells, strict=False))
+            read = {ours: written.get(name, "") for ours, name in sources.items()}
+            yield Row(f"{place}, row {number}", read, any(cells[len(names) :]))

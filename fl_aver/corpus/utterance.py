@@ -51,6 +51,8 @@ class Skipped:
 class Listing:
     utterances: tuple[Utterance, ...]
     skipped: tuple[Skipped, ...] = ()
+    # What was decided in reading, as sentences for `inspect` and the report. They may name speakers and labels.
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class Holding:
 
 # The speaker of every utterance in a corpus that names none.
 NO_SPEAKER = "unknown"
+# The emotion of a take that has no label.
+UNLABELLED = ""
 
 
 def names_speakers(utterances: Iterable[Utterance]) -> bool:

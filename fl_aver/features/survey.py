@@ -1,7 +1,7 @@
 """Decodes a whole corpus, to show what is in it and what is broken before any training."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from fl_aver.corpus.names import escaped
-from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance
+from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance, grouped
 from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal
 from fl_aver.features.media import FileRecording, duration
 from fl_aver.processor import cores
@@ -21,6 +21,7 @@ from fl_aver.progress import track
 
 RATE = 16_000
 MAX_ROWS = 40
+SITES_ACROSS = 6
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,20 @@ class Checked:
 class Survey:
     checked: tuple[Checked, ...]
     skipped: tuple[Skipped, ...]
+    notes: tuple[str, ...] = ()
 
     def as_json(self) -> dict[str, Any]:
-        speakers: dict[str, list[str]] = defaultdict(list)
-        for each in self.checked:
-            speakers[each.utterance.speaker].append(each.utterance.emotion)
+        speakers = grouped((each.utterance for each in self.checked), lambda utterance: utterance.speaker)
+        sites = grouped((each for each in self.checked if each.utterance.client), lambda each: each.utterance.client)
         seconds = [each.seconds for each in self.checked if each.seconds]
         summaries: dict[str, Callable[[list[float]], float]] = {"total": sum, "min": min, "median": median, "max": max}
+        extras = {"sites": {name: _totals(held) for name, held in sites.items()}, "notes": list(self.notes)}
         return {
-            "utterances": len(self.checked),
-            "speakers": len(speakers),
-            "emotions": _counts(each.utterance.emotion for each in self.checked),
-            "modalities": {name: sum(name in each.modalities for each in self.checked) for name in MODALITIES},
+            **_totals(self.checked),
             "durations": {name: round(of(seconds), 3) for name, of in summaries.items()} if seconds else None,
-            "per_speaker": {speaker: _counts(speakers[speaker]) for speaker in sorted(speakers)},
+            "per_speaker": {name: _counts(u.emotion for u in speakers[name]) for name in sorted(speakers)},
             "skipped": [asdict(skipped) for skipped in self.skipped],
+            **{key: value for key, value in extras.items() if value},
         }
 
     def show(self, title: str) -> None:
@@ -66,7 +66,10 @@ class Survey:
                     facts["durations"]
                 )
             )
+        for note in self.notes:
+            console.print(escaped(note))
 
+        _print_sites(console, facts)
         held = facts["per_speaker"]
         emotions = [(name, n, sum(name in own for own in held.values())) for name, n in facts["emotions"].items()]
         _print_table(console, ("Emotion", "Utterances", "Speakers"), emotions)
@@ -87,6 +90,7 @@ def survey(listing: Listing) -> Survey:
     return Survey(
         tuple(outcome for outcome in outcomes if isinstance(outcome, Checked)),
         (*listing.skipped, *(outcome for outcome in outcomes if isinstance(outcome, Skipped))),
+        listing.notes,
     )
 
 
@@ -118,6 +122,27 @@ def _decoded_seconds(modality: Modality, path: Path) -> float:
     return duration(path)
 
 
+def _totals(checked: Sequence[Checked]) -> dict[str, Any]:
+    return {
+        "utterances": len(checked),
+        "speakers": len({each.utterance.speaker for each in checked}),
+        "emotions": _counts(each.utterance.emotion for each in checked),
+        "modalities": {name: sum(name in each.modalities for each in checked) for name in MODALITIES},
+    }
+
+
+def _print_sites(console: Console, facts: dict[str, Any]) -> None:
+    names = list(facts.get("sites", ()))
+    for first in range(0, len(names), SITES_ACROSS):
+        sites = {name: facts["sites"][name] for name in names[first : first + SITES_ACROSS]}
+        rows = [(key.capitalize(), *(site[key] for site in sites.values())) for key in ("utterances", "speakers")]
+        for kind, label in (("modalities", "With {}"), ("emotions", "{}")):
+            rows += [
+                (label.format(key), *(site[kind].get(key) or "-" for site in sites.values())) for key in facts[kind]
+            ]
+        _print_table(console, ("Site", *sites), rows)
+
+
 def _counts(names: Iterable[str]) -> dict[str, int]:
     return dict(sorted(Counter(names).items()))
 
@@ -127,7 +152,7 @@ def _print_table(console: Console, headings: tuple[str, ...], rows: list[Any]) -
         return
     table = Table(box=box.SIMPLE_HEAD)
     for heading, cell in zip(headings, rows[0], strict=True):
-        table.add_column(heading, justify="right" if isinstance(cell, int) else "left", overflow="fold")
+        table.add_column(escaped(heading), justify="right" if isinstance(cell, int) else "left", overflow="fold")
     for row in rows[:MAX_ROWS]:
         table.add_row(*(escaped(str(cell)) for cell in row))
     console.print(table)

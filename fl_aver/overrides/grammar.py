@@ -13,7 +13,10 @@ from fl_aver.errors import UserError
 from fl_aver.progress import console
 
 GROUPS = ("experiment", "dataset", "split", "partition", *MODALITIES, "fusion", "strategy", "privacy", "runtime")
-_PATH_KEY = re.compile(r"output_dir|cache_dir|dataset\.(\w+\.)*root|(audio|video|text)\.weights")
+_PATH_KEY = re.compile(
+    r"output_dir|cache_dir|dataset\.(\w+\.)*(root|media|pattern)|split\.files|(audio|video|text)\.weights"
+)
+_MAP_KEY = re.compile(r"dataset\.(\w+\.)*(labels|columns)")
 _NAMES_KEY = re.compile(r"dataset\.(\w+\.)*(speakers|emotions)|split\.test_speakers")
 # An item of a list: text in quotes, or the bare text between two of its brackets and commas.
 _ITEM = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?P<bare>[^\[\],\s](?:[^\[\],]*[^\[\],\s])?)""")
@@ -32,6 +35,13 @@ def as_meant(override: str, sweeping: bool) -> str:
     if _NAMES_KEY.fullmatch(key) and value.startswith("["):
         # As text, a speaker 1_0 does not become the number 10.
         return f"{written}={_ITEM.sub(lambda item: quoted(item[0]) if item['bare'] else item[0], value)}"
+    if _MAP_KEY.fullmatch(key) and value.startswith("{"):
+        # Hydra's maps cannot have a key with an accent or a leading zero, so the reader gets the text.
+        maps = re.split(r"(?<=}),\s*(?={)", value) if sweeping else [value]
+        return f"++{key}={','.join(map(quoted, maps))}"
+    if _MAP_KEY.fullmatch(key.rpartition(".")[0]):
+        written = f"++{key}"
+        override = f"{written}={value}"
     is_path = _PATH_KEY.fullmatch(key)
     if is_path and not value:
         raise UserError(f"{key} is empty, as an unset shell variable would leave it. Give it a value.")

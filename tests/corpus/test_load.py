@@ -87,15 +87,19 @@ def test_selection_is_lenient_and_skips_nothing(root, tmp_path):
     assert listing.skipped == ()
 
 
-def test_an_exact_speaker_is_not_confused_with_a_padded_one(root, tmp_path):
-    put(root, "1/anger/a.wav")
-    assert {u.speaker for u in load(Folder(root=root, speakers=[1]), tmp_path).utterances} == {"1"}
+@pytest.mark.parametrize("names", [("03", "3", "3.0", "3,00"), ("P1", "P01", "p_1", "P 001")])
+def test_spellings_of_one_speaker_are_one_speaker(tmp_path, names):
+    root = put(tmp_path / "data", *(f"{name}/anger/a.wav" for name in (*names, "30", "P10", "1_0", "10")))
+    listing = load(Folder(root=root), tmp_path)
+    assert len({u.speaker for u in listing.utterances}) == 5
+    assert all(name in listing.notes[0] for name in names)
+    assert len(load(Folder(root=root, speakers=[names[1]]), tmp_path).utterances) == 4
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"emotions": ["angry"]}, "no 'angry'. Did you mean 'anger'"),
+        ({"emotions": ["angre"]}, "no 'angre'. Did you mean 'anger'"),
         ({"speakers": [77]}, "no '77'. Choose from: 01, 02"),
         ({"emotions": []}, "No utterance fits"),
         ({"root": None}, "needs dataset.root"),
@@ -113,11 +117,6 @@ def test_a_corpus_of_stubs_says_so(root, tmp_path):
         (root / name).write_text(LFS_STUB)
     with pytest.raises(UserError, match=r"no usable utterance.* 6 skipped.*git lfs pull"):
         load(Folder(root=root), tmp_path)
-
-
-def test_emotions_in_the_place_of_speakers_are_refused(tmp_path):
-    with pytest.raises(UserError, match="emotions stand where the speakers should"):
-        load(Folder(root=put(tmp_path / "data", "anger/ann/1.wav", "fear/bob/1.wav")), tmp_path)
 
 
 def test_only_changed_files_are_read_again(root, tmp_path, monkeypatch):

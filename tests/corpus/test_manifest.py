@@ -173,7 +173,8 @@ def test_a_folder_stands_for_its_only_table(read, tmp_path):
 @pytest.mark.parametrize(
     ("content", "name", "message"),
     [
-        (CLEAN.replace("emotion", "label"), "t.csv", "no header with the columns path, speaker, emotion"),
+        (CLEAN.replace("emotion", "label"), "t.csv", "has no emotion.*dataset.columns"),
+        (CLEAN.replace("path", "file").replace("text", "said"), "t.csv", "no header with the columns path, speaker"),
         (CLEAN.replace("speaker", "who"), "t.csv", "no column 'speaker'"),
         (CLEAN.replace("client", "Emotion"), "t.csv", "more than one column 'emotion'"),
         (CLEAN.replace('never"', "never"), "t.csv", "row 2: .*quote"),
@@ -184,8 +185,27 @@ def test_a_folder_stands_for_its_only_table(read, tmp_path):
         (CLEAN, "t.xls", "Save it as xlsx"),
         ("", "t.csv", "empty"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_table_that_cannot_be_read_names_the_cause(read, content, name, message):
     with pytest.raises(UserError, match=message):
         read(content, name)
+
+
+def test_columns_and_media_describe_another_table(tmp_path):
+    put(tmp_path, "sounds/a.wav")
+    (tmp_path / "t.tsv").write_text("File ID\twho\temotion\theard\tclient\na.wav\t007\tfear\tanger\tpatient\n")
+    columns = {"path": "file id", "speaker": "who", "emotion": "Heard", "client": None}
+    listing = load(Manifest(root=tmp_path / "t.tsv", columns=columns, media=tmp_path / "sounds"), tmp_path)
+    assert rows(listing) == [("a.wav", "007", "anger", None, None)]
+    with pytest.raises(UserError, match=r"no column 'herd'\. Did you mean 'heard'"):
+        load(Manifest(root=tmp_path / "t.tsv", columns=columns | {"text": "herd"}), tmp_path)
+    with pytest.raises(UserError, match="'who' is not one of ours"):
+        Manifest(columns={"who": "speaker"})
+
+
+def test_a_name_at_two_clients_is_two_people(read):
+    assert read(CLEAN).notes == ()
+    listing = read(CLEAN.replace("NA,anger", "7,anger"))
+    assert [u.speaker for u in listing.utterances] == ["north/007", "north/007", "south/007"]
+    assert "taken as different people" in listing.notes[0]

@@ -52,3 +52,13 @@ def test_a_corpus_with_nothing_usable_still_lists_why(capsys):
     found.show("Broken")
     assert "And 5 more" in capsys.readouterr().out
     assert (found.as_json()["durations"], len(found.as_json()["skipped"])) == (None, 45)
+
+
+def test_sites_are_shown_against_classes_and_modalities(tmp_path, capsys):
+    heard = take("a", "anger", client="north", audio=write_sound(tmp_path / "a.wav", 0.5))
+    found = survey(Listing((heard, take("b", "fear", client="south", text="Oh.")), notes=("Labels were mapped.",)))
+    found.show("Two")
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    for row in ("Site north south", "With audio 1 -", "With text - 1", "anger 1 -", "fear - 1", "Labels were mapped."):
+        assert row.split() in lines
+    assert found.as_json()["sites"]["south"]["emotions"] == {"fear": 1}

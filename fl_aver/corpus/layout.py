@@ -1,0 +1,146 @@
+"""Finds the speakers and the emotions in a tree for which no pattern was given, or says what would settle it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from fl_aver.corpus.labels import EMOTION_WORDS
+from fl_aver.corpus.names import folded, natural, some, spelling_key
+from fl_aver.errors import UserError
+
+# Labels that are no standard emotion, but are no person either.
+_OTHER_LABELS = frozenset(
+    {"positive", "negative", "excited", "excitement", "frustrated", "frustration", "amused", "amusement", "anxious"}
+    | {"anxiety", "stressed", "stress", "relaxed", "tired", "sleepy", "pain", "confused", "interest", "shame", "pride"}
+)
+_PERSON = re.compile(r"(p|pp|s|u|id|sp|spk|speaker|sub|subj|subject|actor|participant|patient|person|user)[ _-]?\d+")
+_NOT_A_PERSON = re.compile(
+    r"(session|sess?|day|week|month|visit|meeting|interview|take|run|trial|block|part|round|phase|wave|batch|fold"
+    r"|sentence|task|rec|recordings?|site|lab|room|group|mic|cam|camera|pre|post|before|after|baseline|follow[ _-]?up"
+    r"|morning|afternoon|evening|(mon|tues|wednes|thurs|fri|satur|sun)day|train|training|dev|val|valid|validation"
+    r"|test|testing|male|female|audio|video|wav|mp3|mp4|flac|clips|data|dataset|raw)([ _-]?\d+|[ _-][a-z])?"
+    r"|.*\b(copy|backup)\b.*|(19|20)\d\d([._-]?\d\d){2}([ t_-].*)?|(\d\d?[._-]){2}(19|20)\d\d"
+)
+_SEPARATOR = re.compile(r"([_ .-]+)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The places of the two folders among a path's parts, counted from its end."""
+
+    speaker: int
+    emotion: int
+    depth: int
+
+    @property
+    def pattern(self) -> str:
+        fields = {self.speaker: "{speaker}", self.emotion: "{emotion}"}
+        return "/".join(fields.get(place, "*") for place in range(-self.depth, 0))
+
+    @property
+    def described(self) -> str:
+        fields = {self.speaker: "SPEAKER", self.emotion: "EMOTION", -1: "FILE"}
+        return "/".join(fields.get(place, "FOLDER") for place in range(min(fields), 0))
+
+
+def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
+    """`paths` have one depth below the root. `labels` are those that the user has named."""
+    depth, known = len(paths[0].parts), _known(labels)
+    levels = {place: {folded(path.parts[place]) for path in paths} for place in range(-2, -depth - 1, -1)}
+    emotion = max(levels, key=lambda place: _share(levels[place], known), default=-2)
+    others = [place for place in levels if place != emotion]
+    if not others:
+        raise unsettled("The files do not lie in folders as SPEAKER/EMOTION/FILE.", paths, labels)
+    if emotion != -2 and _share(levels[emotion], known) <= 0.5:
+        # One person may be called Joy. Two such names among labels that are not known here leave it open.
+        if len(levels[emotion] & known) > 1 and not levels[-2] & known:
+            raise _either("the emotions", levels, [Layout(-2, emotion, depth), Layout(-3, -2, depth)], "emotion")
+        emotion, others = -2, list(levels)[1:]
+    varying = [place for place in others if len(levels[place]) > 1]
+    possible = [place for place in others if not all(map(_NOT_A_PERSON.fullmatch, levels[place]))]
+    # With one speaker, that speaker's folder cannot be told from a wrapping one, unless it is beside the emotions.
+    people = [place for place in possible if place in varying] or [place for place in possible if place == others[0]]
+    if not people:
+        nearest = (varying or others)[0]
+        names = _listed(levels[nearest])
+        raise unsettled(
+            f"The folders {names} do not look like speakers.", paths, labels, Layout(nearest, emotion, depth)
+        )
+    if len(people) > 1:
+        raise _either("the speakers", levels, [Layout(place, emotion, depth) for place in people[::-1]], "speaker")
+    if all(map(_PERSON.fullmatch, levels[emotion])) and not levels[emotion] & known:
+        layouts = [Layout(emotion, people[0], depth), Layout(people[0], emotion, depth)]
+        raise _either("the speakers", levels, layouts, "speaker")
+    return Layout(people[0], emotion, depth)
+
+
+def unsettled(
+    problem: str, paths: Sequence[PurePath], labels: Collection[str], otherwise: Layout | None = None
+) -> UserError:
+    """An error that offers the pattern which the files' names suggest."""
+    advice = _suggestion(paths, _known(labels))
+    if otherwise:
+        advice += f" If those folders are the speakers, give 'dataset.pattern={otherwise.pattern}'."
+    return UserError(f"{problem} {advice}")
+
+
+def _known(labels: Collection[str]) -> set[str]:
+    return {*EMOTION_WORDS, *_OTHER_LABELS, *map(spelling_key, labels)}
+
+
+def _share(names: Collection[str], known: set[str]) -> float:
+    return len(known.intersection(names)) / len(names)
+
+
+def _listed(names: Collection[str]) -> str:
+    return some(sorted(names, key=natural), 3)
+
+
+def _either(what: str, levels: dict[int, set[str]], layouts: Sequence[Layout], field: str) -> UserError:
+    options = [f"'dataset.pattern={each.pattern}' for {_listed(levels[getattr(each, field)])}" for each in layouts]
+    return UserError(f"It is not clear which level of folders holds {what}. Give {'; or '.join(options)}.")
+
+
+def _words(path: PurePath) -> list[str]:
+    """Folders, and the words of the file's name, with what separates them in between."""
+    return [word for folder in path.parent.parts for word in (folder, "/")] + _SEPARATOR.split(path.stem)
+
+
+def _suggestion(paths: Sequence[PurePath], known: set[str]) -> str:
+    shapes = Counter(tuple(_words(path)[1::2]) for path in paths)
+    shape = max(shapes, key=shapes.__getitem__)
+    fitting = {path: words for path in paths if tuple((words := _words(path))[1::2]) == shape}
+    example, words = next(iter(fitting.items()))
+    values = {place: {folded(each[place]) for each in fitting.values()} for place in range(0, len(words), 2)}
+    emotion = max(values, key=lambda place: _share(values[place], known))
+    if not values[emotion] & known:
+        if "/" not in shape:
+            return "Say where they stand in a name, as in 'dataset.pattern={speaker}_{emotion}_*'."
+        emotion = 2 * (shape.count("/") - 1)
+
+    def likeness(place: int) -> tuple[bool, bool, int]:
+        return all(map(_PERSON.fullmatch, values[place])), not all(map(str.isdigit, values[place])), -place
+
+    people = [
+        place
+        for place, names in values.items()
+        if 1 < len(names) <= len(fitting) / 2
+        and not names & (known | values[emotion])
+        and not all(map(_NOT_A_PERSON.fullmatch, names))
+    ]
+    fields = {emotion: "{emotion}"}
+    # A name that is one number counts the takes.
+    if people and not example.stem.isdigit():
+        fields[speaker := max(people, key=likeness)] = "{speaker}"
+    pattern = "".join(word if place % 2 else fields.get(place, "*") for place, word in enumerate(words))
+    if len(fields) == 1:
+        return (
+            "Their names show no speaker. List the speakers in a table for dataset=manifest, or go without them "
+            f"with 'dataset.pattern={pattern}'."
+        )
+    return (
+        f"If in '{example.as_posix()}' the speaker is '{words[speaker]}' and the emotion '{words[emotion]}', "
+        f"give 'dataset.pattern={pattern}'."
+    )

@@ -1,0 +1,109 @@
+import re
+from itertools import product
+from pathlib import PurePath
+
+import pytest
+
+from fl_aver.corpus.folder import Folder
+from fl_aver.corpus.pattern import Pattern
+from fl_aver.errors import UserError
+from tests.corpus.trees import load, put, reasons
+
+PEOPLE = ("p1", "p2", "p3")
+
+
+def tree(tmp_path, form, emotions=("Angry", "Sad")):
+    takes = product(PEOPLE, emotions, (1, 2))
+    return put(tmp_path / "data", *(form.format(p=p, e=e, n=n, letter="ab"[n - 1]) for p, e, n in takes))
+
+
+def assert_read_right(listing):
+    assert sorted((u.speaker, u.emotion) for u in listing.utterances) == sorted(
+        2 * list(product(PEOPLE, ("anger", "sadness")))
+    )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{p}/session{n}/{e}/take.wav",
+        "all/{p}/2024-03-0{n}/{e}/take.wav",
+        "day {n}/{p}/{e}/take.wav",
+        "{e}/{p}/{n}.wav",
+        "{p}/{e}/visit_{n}/take.wav",
+        "{p}/audio/{e}/{n}.wav",
+    ],
+)
+def test_a_tree_whose_meaning_is_clear_is_read_right(tmp_path, form):
+    assert_read_right(load(Folder(root=tree(tmp_path, form)), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("form", "pattern"),
+    [
+        ("{p}/{letter}/{e}/take.wav", "{speaker}/*/{emotion}/*"),
+        ("{letter}/{p}/{e}/take.wav", "*/{speaker}/{emotion}/*"),
+        ("{e}/{p}_00{n}.wav", "{emotion}/{speaker}_*"),
+        ("data/{e}/take{n}-{p}.wav", "*/{emotion}/*-{speaker}"),
+        ("session{n}/{e}/{p}.wav", "*/{emotion}/{speaker}"),
+        ("{n}_{e}_{p}.wav", "*_{emotion}_{speaker}"),
+    ],
+)
+def test_any_other_tree_is_refused_with_the_pattern_that_reads_it(tmp_path, form, pattern):
+    root = tree(tmp_path, form)
+    with pytest.raises(UserError, match=re.escape(f"'dataset.pattern={pattern}'")):
+        load(Folder(root=root), tmp_path)
+    assert_read_right(load(Folder(root=root, pattern=pattern), tmp_path))
+
+
+def test_people_in_the_place_of_unknown_labels_are_refused(tmp_path):
+    root = tree(tmp_path, "{e}/{p}/{n}.wav", ("Wut", "Trauer"))
+    with pytest.raises(UserError, match=re.escape("'dataset.pattern={emotion}/{speaker}/*' for p1, p2, p3")):
+        load(Folder(root=root), tmp_path)
+    assert_read_right(load(Folder(root=root, labels={"wut": "anger", "trauer": "sad"}), tmp_path))
+
+
+def test_a_speaker_may_be_called_joy(tmp_path):
+    root = put(tmp_path / "data", "Joy/wistful/1.wav", "Ann/wistful/1.wav")
+    assert {u.speaker for u in load(Folder(root=root), tmp_path).utterances} == {"Ann", "Joy"}
+
+
+def test_a_tree_without_speakers_is_read_only_when_asked_and_then_says_so(tmp_path):
+    root = put(tmp_path / "data", *(f"{emotion}/{take}.wav" for emotion in ("anger", "fear") for take in range(4)))
+    with pytest.raises(UserError, match=re.escape("without them with 'dataset.pattern={emotion}/*'")):
+        load(Folder(root=root), tmp_path)
+    put(root, "astray.wav")
+    listing = load(Folder(root=root, pattern="{emotion}/*"), tmp_path)
+    assert (len(listing.utterances), reasons(listing)) == (8, {"astray.wav": "does not fit {emotion}/*"})
+    assert "both training and test" in listing.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "fields"),
+    [
+        ("*-*-{emotion}-*-{speaker}", "call-me-safe-angry-001-u7.opus", ("u7", "angry")),
+        ("{speaker}_{emotion}_*", "ann_lee_Sad_take_2.wav", ("ann_lee", "Sad")),
+        ("{speaker}_{emotion}_*", "ann_wistful_take_2.wav", ("ann", "wistful")),
+        ("*_{speaker}_{emotion}", "a_b_p1_wistful.wav", ("p1", "wistful")),
+        ("{speaker}/{emotion}*", "DC/sa01.wav", ("DC", "sa")),
+        ("**/Actor_{speaker}\\{emotion}.WAV", "a/b/actor_07/fear.wav", ("07", "fear")),
+        ("{speaker}/{speaker} ({emotion})", "ann/ann (fear).mp4", ("ann", "fear")),
+        ("{speaker}/{emotion}/*", "ann/fear/old/1.wav", None),
+    ],
+)
+def test_a_pattern_finds_the_fields(pattern, path, fields):
+    found = Pattern(pattern).match(PurePath(path))
+    assert (found and (found["speaker"], found["emotion"])) == fields
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        ("{speakr}/{emotion}/*", "Did you mean '{speaker}'"),
+        ("{emotion}/{speaker}_*", "start it with **/"),
+        ("{speaker}+{emotion}", "give 'dataset.pattern=*/{emotion}/{speaker}_*'"),
+    ],
+)
+def test_a_wrong_pattern_is_explained(tmp_path, pattern, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(Folder(root=tree(tmp_path, "all/{e}/{p}_{n}.wav"), pattern=pattern), tmp_path)
