@@ -9,7 +9,6 @@ reading used to the first frame that the browser paints with it. It leaves out t
 import argparse
 import re
 import shutil
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -42,6 +41,9 @@ def chromium_flags(devices: Path) -> list[str]:
     return [
         "--disable-background-networking",
         "--disable-component-update",
+        "--disable-quic",
+        "--disable-sync",
+        "--no-first-run",
         "--use-fake-device-for-media-stream",
         f"--use-file-for-fake-video-capture={devices / 'camera.y4m'}",
         f"--use-file-for-fake-audio-capture={devices / 'microphone.wav'}",
@@ -60,17 +62,23 @@ def feed(devices: Path, clip: Path) -> None:
 
 
 @contextmanager
-def serving(model: Path, samples: Path) -> Iterator[str]:
-    """Runs `fl-aver live`, and yields its address."""
+def server_process(model: Path, samples: Path, port: int = 0) -> Iterator[tuple[str, subprocess.Popen]]:
+    """Runs `fl-aver live`, and yields its address and its process."""
     entry = "from fl_aver.cli import main; main()"
-    command = [sys.executable, "-c", entry, "live", str(model), "--port", "0", "--samples", str(samples)]
+    command = [sys.executable, "-c", entry, "live", str(model), "--port", str(port), "--samples", str(samples)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             if not (address := re.search(r"http://\S+", server.stdout.readline())):
                 raise RuntimeError("fl-aver live did not start.")
-            yield address[0]
+            yield address[0], server
         finally:
-            server.send_signal(signal.SIGTERM)
+            server.kill()
+
+
+@contextmanager
+def serving(model: Path, samples: Path) -> Iterator[str]:
+    with server_process(model, samples) as (url, _):
+        yield url
 
 
 def main() -> None:

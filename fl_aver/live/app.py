@@ -1,6 +1,8 @@
 """The page's routes. The page asks for a reading only once it has the last one, so nothing can queue."""
 
 import asyncio
+import secrets
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,18 +13,21 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, Response
 from starlette.types import ASGIApp
 
+from fl_aver.corpus.names import printable
 from fl_aver.errors import UserError
 from fl_aver.inference.predictor import Predictor
 from fl_aver.live.capture import LARGEST_SIDE, TICK_SECONDS, Capture
 from fl_aver.live.guard import Guard, refusal
-from fl_aver.live.reading import Moment, Words, hear, read
-from fl_aver.live.samples import NoSuchSample, Samples
+from fl_aver.live.reading import Moment, Words, hear, read, shows_somebody
+from fl_aver.live.samples import AlreadySaved, NoSuchSample, Samples
+from fl_aver.live.training import Training, training_on
 
 T = TypeVar("T")
 
 _PAGE = Path(__file__).with_name("page")
 # Windows takes these from its registry, where JavaScript is often plain text, and a browser will not run that.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STATUSES: dict[type, int] = {NoSuchSample: 404, AlreadySaved: 409}
 
 
 class LabelledCapture(Capture):
@@ -48,14 +53,18 @@ def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIAp
     # FastAPI's own documentation pages load scripts from outside.
     app = FastAPI(openapi_url=None)
     reader, listener = Worker(), Worker()
+    saving = threading.Lock()
+    # Tells the page that the server was restarted, perhaps with another model.
+    model_id = secrets.token_hex(8)
     page = {path.name: path for path in _PAGE.iterdir() if path.suffix in _TYPES}
     for kind in (UserError, OSError, RequestValidationError):
         app.add_exception_handler(kind, _explain)
 
     @app.get("/api/model")
-    def model() -> dict[str, Any]:
+    async def model() -> dict[str, Any]:
         protocol = predictor.bundle.provenance.get("protocol", {})
         return {
+            "id": model_id,
             "classes": predictor.classes,
             "modalities": predictor.modalities,
             "client": predictor.client if predictor.bundle.personal else None,
@@ -64,12 +73,12 @@ def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIAp
             "seconds": seconds,
             "tick": TICK_SECONDS,
             "largest_side": LARGEST_SIDE,
-            "training": samples.training_command(),
+            "folder": printable(str(samples.root)),
         }
 
     @app.post("/api/reading")
     async def reading(moment: Moment) -> dict[str, Any]:
-        return await reader.run(lambda: read(predictor, moment))
+        return {**await reader.run(lambda: read(predictor, moment)), "model": model_id}
 
     @app.post("/api/words")
     async def words(capture: Capture) -> Words:
@@ -79,9 +88,22 @@ def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIAp
     def saved() -> list[dict[str, str]]:
         return samples.listed()
 
+    @app.get("/api/training")
+    def training() -> Training:
+        return training_on(samples)
+
+    @app.post("/api/samples/check", status_code=204)
+    def check(capture: Capture) -> None:
+        """Refuses what training would leave out."""
+        samples.refuse_copy(capture)
+        if not shows_somebody(predictor, capture):
+            raise UserError("There is no voice and no face in these seconds, so training would leave them out.")
+
     @app.post("/api/samples", status_code=201)
     def save(capture: LabelledCapture) -> dict[str, str]:
-        return samples.save(capture.speaker, capture.emotion, capture)
+        with saving:
+            check(capture)
+            return samples.save(capture.speaker, capture.emotion, capture)
 
     @app.get("/api/samples/{name}")
     def play(name: str) -> FileResponse:
@@ -107,4 +129,4 @@ def _explain(request: Request, error: Exception) -> Response:
         return refusal(422, f"Bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")
     if isinstance(error, OSError):
         return refusal(500, f"The samples' folder cannot be used: {error.strerror}. Mend that, and try again.")
-    return refusal(404 if isinstance(error, NoSuchSample) else 400, str(error))
+    return refusal(_STATUSES.get(type(error), 400), str(error))

@@ -9,6 +9,7 @@ from PIL import Image
 from pydantic import Base64Bytes, BaseModel, Field, model_validator
 
 from fl_aver.errors import UserError
+from fl_aver.features.media import BufferedRecording
 from fl_aver.live.commands import LONGEST_SECONDS
 
 LARGEST_SIDE = 960
@@ -23,7 +24,7 @@ _SMALLEST_SIDE = 16
 class Still(BaseModel):
     time: Annotated[float, Field(ge=0, le=_LIMIT_SECONDS)]
     jpeg: Base64Bytes
-    # Whether an earlier reading found a face in it.
+    # False where an earlier reading found no face in it.
     has_face: bool = False
 
     def rgb(self) -> np.ndarray:
@@ -51,6 +52,9 @@ class Capture(BaseModel):
         if any(later.time - earlier.time < TICK_SECONDS / 2 for earlier, later in pairwise(self.pictures)):
             raise ValueError("the pictures must be in time order, one to a tick")
         return self
+
+    def recording(self) -> BufferedRecording:
+        return BufferedRecording(self.samples(), self.rate, [(still.time, still.rgb()) for still in self.pictures])
 
     def samples(self) -> np.ndarray | None:
         joined = b"".join(self.sound)

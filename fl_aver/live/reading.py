@@ -1,22 +1,26 @@
 """One update of the page: where the face is, and what the model makes of the last seconds."""
 
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from fl_aver.features.face_finder import Face, find_face
+from fl_aver.features.face_finder import find_face
 from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording
 from fl_aver.features.recognition import NOT_INSTALLED, TextFrontEnd, can_recognise
-from fl_aver.inference.predictor import Predictor
+from fl_aver.features.speech import trim_to_speech
+from fl_aver.inference.predictor import Prediction, Predictor
 from fl_aver.inference.presence import require
-from fl_aver.live.capture import Capture
+from fl_aver.live.capture import Capture, Still
 from fl_aver.processor import torch_threads
 
 # The finder may miss a face in one picture. After this many, the person has left.
 _MISSES = 2
 _LONGEST_TEXT = 4000
+# In seconds. Less is read only if it is complete, as a single word is.
+_LEAST_SPEECH = 1.0
 
 
 class Words(BaseModel):
@@ -28,28 +32,58 @@ class Words(BaseModel):
 
 class Moment(Capture):
     words: Words = Words()
+    # While a source is starting there is too little to read, and only the face is looked for.
+    # A whole file is read as `fl-aver predict` would, however short it is.
+    stage: Literal["starting", "running", "whole"] = "running"
 
 
 def read(predictor: Predictor, moment: Moment) -> dict[str, Any]:
     """`face` is the newest picture's box: left, top, width and height, as shares of that picture."""
-    box, pictures, absent = None, [], {}
-    if moment.pictures:
-        *earlier, newest = moment.pictures
-        picture = newest.rgb()
-        if face := find_face(picture):
-            box = _shares(face, picture)
-        pictures = [(newest.time, picture)]
-        if predictor.needs_face:
-            # A search that finds nothing is the slowest step of all, so it is never repeated.
-            earlier = [still for still in earlier if still.has_face]
-            pictures = pictures if face else []
-            if not face and not any(still.has_face for still in moment.pictures[-_MISSES:-1]):
-                earlier, absent["video"] = [], "no face was found"
-        pictures = [(still.time, still.rgb()) for still in earlier] + pictures
+    box = _box(moment.pictures[-1].rgb()) if moment.pictures else None
+    if moment.stage == "starting":
+        return {**Prediction({}, {}, {}).as_json(), "face": box}
+    stills, absent = moment.pictures, {}
+    if moment.stage == "running":
+        if stills and predictor.needs_face and not (stills := _with_faces(stills, newest_has_face=box is not None)):
+            absent["video"] = "no face was found"
+        if _is_fragment(moment):
+            absent["audio"] = "too little speech to read"
     if "text" in predictor.modalities and not moment.words.text.strip():
         absent["text"] = moment.words.why_none
+    pictures = [(still.time, still.rgb()) for still in stills]
     recording = BufferedRecording(moment.samples(), moment.rate, pictures, moment.words.text)
     return {**predictor.predict(recording, absent).as_json(), "face": box}
+
+
+def shows_somebody(predictor: Predictor, capture: Capture) -> bool:
+    """Whether there is a voice or a face in it, or anything else that this model reads."""
+    recording = capture.recording()
+    for check in ("voice", "face"):
+        with suppress(NoSignal):
+            require([check], recording)
+            return True
+    return predictor.predict(recording, {"text": "not looked for"}).emotion is not None
+
+
+def _with_faces(stills: list[Still], newest_has_face: bool) -> list[Still]:
+    """A search that finds nothing is the slowest step of all, so it is never repeated."""
+    *earlier, newest = stills
+    found = [still for still in earlier if still.has_face]
+    if newest_has_face:
+        return [*found, newest]
+    return found if any(still.has_face for still in stills[-_MISSES:-1]) else []
+
+
+def _is_fragment(capture: Capture) -> bool:
+    """Whether the only speech is the first or the last moment of something longer."""
+    if (samples := capture.samples()) is None:
+        return False
+    try:
+        speech = trim_to_speech(samples, capture.rate)
+    except NoSignal:
+        return False
+    cut_off = any(np.shares_memory(speech, edge) for edge in (samples[:1], samples[-1:]))
+    return cut_off and len(speech) < min(_LEAST_SPEECH * capture.rate, len(samples) / 2)
 
 
 def hear(predictor: Predictor, capture: Capture) -> Words:
@@ -69,6 +103,8 @@ def hear(predictor: Predictor, capture: Capture) -> Words:
         return Words(why_none=str(absence))
 
 
-def _shares(face: Face, picture: np.ndarray) -> list[float]:
+def _box(picture: np.ndarray) -> list[float] | None:
+    if not (face := find_face(picture)):
+        return None
     height, width, _ = picture.shape
     return [value / side for value, side in zip(face.box, (width, height, width, height), strict=True)]

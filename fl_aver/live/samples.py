@@ -1,8 +1,7 @@
 """Labelled clips that the user chose to keep, filed as SPEAKER/EMOTION/FILE for `dataset=folder`."""
 
+import hashlib
 import re
-import secrets
-import shlex
 import unicodedata
 from contextlib import suppress
 from datetime import datetime
@@ -32,6 +31,10 @@ class NoSuchSample(UserError):
     pass
 
 
+class AlreadySaved(UserError):
+    pass
+
+
 class Samples:
     def __init__(self, root: Path) -> None:
         """Creates nothing until a sample is saved."""
@@ -50,8 +53,18 @@ class Samples:
         # A browser records at the sound card's rate, which may be above the limit for files.
         rate = min(capture.rate, SAMPLE_RATES[-1])
         sound = None if samples is None else resampled(samples, capture.rate, rate)
-        name = f"live-{datetime.now():{_STAMP}}-{secrets.token_hex(4)}.mp4"
+        name = f"live-{datetime.now():{_STAMP}}-{_fingerprint(capture)}.mp4"
         return _described(write_clip(folder / name, sound, rate, pictures))
+
+    def refuse_copy(self, capture: Capture) -> None:
+        """Training would keep one of two copies, and neither if their labels differ."""
+        ending = f"-{_fingerprint(capture)}.mp4"
+        for sample in self.listed():
+            if sample["name"].endswith(ending):
+                raise AlreadySaved(
+                    f"This moment is already saved, as {sample['speaker']} · {sample['emotion']}. "
+                    "To change its labels, delete that sample first."
+                )
 
     def listed(self) -> list[dict[str, str]]:
         """The newest first."""
@@ -71,14 +84,13 @@ class Samples:
             path.parent.rmdir()
             path.parent.parent.rmdir()
 
-    def training_command(self) -> str:
-        root = printable(self.root.as_posix())
-        # Hydra has quotes of its own, inside the shell's.
-        value = root if re.fullmatch(r"[\w/.:-]+", root, re.ASCII) else "'{}'".format(root.replace("'", "\\'"))
-        return shlex.join(["fl-aver", "simulate", "experiment=best", "dataset=folder", f"dataset.root={value}"])
-
     def _files(self) -> list[Path]:
         return [path for path in self.root.glob("*/*/live-*.mp4") if _OWN_FILE.fullmatch(path.name)]
+
+
+def _fingerprint(capture: Capture) -> str:
+    content = b"".join([*capture.sound, *(still.jpeg for still in capture.pictures)])
+    return hashlib.sha256(content).hexdigest()[:8]
 
 
 def _described(path: Path) -> dict[str, str]:

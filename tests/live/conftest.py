@@ -1,12 +1,19 @@
 import json
+import shutil
 
 import httpx
+import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
 
 from fl_aver.overrides import load_study
 from fl_aver.study.run import run_study
-from scripts.live_pace import serving
+from scripts.live_pace import RECORD_READINGS, chromium_flags, feed, serving
+from tests.clips import write_media
 from tests.conftest import TINY
+from tests.live.browsing import expect
+from tests.live.captures import voice
+from tests.portrait import portrait
 from tests.tiny import WITH_VIDEO
 
 
@@ -43,3 +50,54 @@ def server(url):
 def saved(model):
     """The server's folder of samples."""
     return model.parent / "samples"
+
+
+@pytest.fixture(scope="package")
+def devices(tmp_path_factory):
+    return tmp_path_factory.mktemp("devices")
+
+
+@pytest.fixture(scope="package")
+def picture():
+    """A face well to the left of the middle."""
+    return np.pad(portrait()[:480], ((0, 0), (0, 128), (0, 0)))
+
+
+@pytest.fixture(scope="package")
+def clip(devices, picture):
+    return write_media(devices / "clip.mp4", voice(), pictures=[(0.4 * step, picture) for step in range(3)])
+
+
+@pytest.fixture(scope="package")
+def long_clip(devices, picture):
+    """A face and a voice for 12 seconds, then a blank and silent minute."""
+    sound = np.concatenate([np.tile(voice(), 10), np.zeros(60 * 16_000)])
+    pictures = [(second, picture if second < 12 else 0 * picture) for second in range(72)]
+    return write_media(devices / "long.mp4", sound, pictures=pictures)
+
+
+@pytest.fixture(scope="module")
+def browser(devices):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    flags = [*chromium_flags(devices), "--deny-permission-prompts", "--auto-select-tab-capture-source-by-title=Shared"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def page(browser, url, server, devices, clip):
+    feed(devices, clip)
+    page = browser.new_context().new_page()
+    page.set_default_timeout(60_000)
+    faults, requests = [], []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+    page.on("request", lambda request: requests.append(request.url))
+    page.add_init_script(RECORD_READINGS)
+    page.goto(url)
+    expect(page.locator("#camera")).to_be_enabled()
+    yield page
+    page.context.close()
+    assert not faults
+    assert all(request.removeprefix("blob:").startswith(("http://127.0.0.1:", "data:")) for request in requests)

@@ -17,6 +17,7 @@ from fl_aver.live.capture import Capture
 from fl_aver.live.guard import LARGEST_UPLOAD
 from fl_aver.live.reading import Moment, Words, hear, read
 from fl_aver.live.server import listening
+from tests.clips import tone
 from tests.live.captures import RATE, capture, still, voice
 from tests.portrait import NOSE, portrait
 
@@ -49,6 +50,33 @@ def test_one_missed_face_is_bridged_but_a_person_who_left_is_not_read(server):
     pictures = [still(FACE, 0, has_face=True), still(WALL, 0.32), still(WALL, 0.64)]
     assert reading(server, (), pictures[:2])["modalities"] == ["video"]
     assert reading(server, (), pictures)["modalities"] == []
+
+
+@pytest.mark.parametrize(
+    ("before", "speech", "after", "stage", "heard"),
+    [
+        (2.6, 0.4, 0, "running", False),
+        (0, 0.4, 2.6, "running", False),
+        (1, 0.4, 1.6, "running", True),
+        (1.8, 1.2, 0, "running", True),
+        (2.6, 0.4, 0, "whole", True),
+        (1.8, 1.2, 0, "starting", False),
+    ],
+)
+def test_a_scrap_of_speech_at_either_edge_is_not_read_but_a_word_is(server, before, speech, after, stage, heard):
+    sound = np.pad(tone(speech), (round(before * RATE), round(after * RATE)))
+    sound += np.random.default_rng(0).normal(0, 1e-4, len(sound))
+    assert ("audio" in reading(server, sound, stage=stage)["modalities"]) == heard
+
+
+def test_what_training_would_leave_out_is_not_saved(server):
+    first = server.post("/api/samples", json=capture(voice(), speaker="Ann", emotion="anger")).json()
+    for path in ("/api/samples/check", "/api/samples"):
+        again = server.post(path, json=capture(voice(), speaker="Bo", emotion="fear"))
+        assert "already saved, as Ann · anger" in again.json()["detail"]
+        nobody = server.post(path, json=capture(np.zeros(RATE), [still(WALL)], speaker="Bo", emotion="fear"))
+        assert "no voice and no face" in nobody.json()["detail"]
+    assert server.get("/api/samples").json() == [first]
 
 
 def test_a_model_that_crops_faces_itself_also_stops_when_the_person_has_left(tmp_path):

@@ -1,75 +1,27 @@
 import re
-import shutil
 
-import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from fl_aver.corpus.folder import Folder
 from fl_aver.corpus.load import select
 from fl_aver.features.face_finder import find_face
 from fl_aver.features.media import FileRecording, duration
 from fl_aver.features.speech import trim_to_speech
-from scripts.live_pace import RECORD_READINGS, chromium_flags, feed
-from tests.clips import write_media
-from tests.live.captures import RATE, voice
-from tests.portrait import NOSE, portrait
-
-expect.set_options(timeout=30_000)
-DEVICES = ["camera", "microphone"]
-
-
-@pytest.fixture(scope="module")
-def devices(tmp_path_factory):
-    return tmp_path_factory.mktemp("devices")
-
-
-@pytest.fixture(scope="module")
-def clip(devices):
-    """A face well to the left of the middle, and a voice."""
-    picture = np.pad(portrait()[:480], ((0, 0), (0, 128), (0, 0)))
-    return write_media(devices / "clip.mp4", voice(), pictures=[(0.4 * step, picture) for step in range(3)])
-
-
-@pytest.fixture(scope="module")
-def browser(devices):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    flags = [*chromium_flags(devices), "--deny-permission-prompts", "--auto-select-tab-capture-source-by-title=Shared"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def page(browser, url, server, devices, clip):
-    feed(devices, clip)
-    page = browser.new_context().new_page()
-    faults, requests = [], []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-    page.on("request", lambda request: requests.append(request.url))
-    page.add_init_script(RECORD_READINGS)
-    page.goto(url)
-    expect(page.locator("#camera")).to_be_enabled()
-    yield page
-    page.context.close()
-    assert not faults
-    assert all(request.removeprefix("blob:").startswith((url, "data:")) for request in requests)
+from scripts.live_pace import feed
+from tests.live.browsing import expect, expect_no_reading, label, start_camera
+from tests.live.captures import RATE
+from tests.portrait import NOSE
 
 
 def test_a_real_person_is_read_saved_reviewed_and_deleted(page, devices, shared_data, saved):
     feed(devices, shared_data / "as-released/ravdess/Actor_05/01-01-03-01-01-02-05.mp4")
-    page.context.grant_permissions(DEVICES)
-    page.click("#camera")
+    start_camera(page)
     expect(page.locator("#basis")).to_contain_text("from voice and face")
     expect(page.locator("#face")).to_be_visible()
-    page.wait_for_timeout(1500)
     page.click("#save")
     assert not list(saved.rglob("*"))
     seconds = float(page.inner_text("#length"))
-    page.fill("[name=speaker]", "Actor 5")
-    page.fill("[name=emotion]", "happiness")
-    page.click("[name=confirm]")
+    label(page, "Actor 5", "happiness")
     expect(page.locator("#tally")).to_have_text("1 clip of 1 speaker")
     page.click("#stop")
 
@@ -90,10 +42,10 @@ def test_a_real_person_is_read_saved_reviewed_and_deleted(page, devices, shared_
 
 def test_the_box_the_words_and_the_table_show_the_reading(page):
     page.route("**/api/words", lambda route: route.fulfill(json={"text": "<i>so</i> glad"}))
-    page.context.grant_permissions(DEVICES)
-    page.click("#camera")
+    start_camera(page)
     expect(page.locator("#basis")).to_contain_text("voice, face, and words")
     expect(page.locator("#words")).to_have_text("“<i>so</i> glad”")
+    expect(page.locator("#face")).to_be_visible()
     box, stage = page.locator("#face").bounding_box(), page.locator("#stage").bounding_box()
     # A camera is shown as a mirror.
     nose = stage["x"] + stage["width"] / 2 + (320 - NOSE[0]) * stage["height"] / 480
@@ -111,10 +63,9 @@ def test_the_box_the_words_and_the_table_show_the_reading(page):
 def test_a_slow_server_gets_the_newest_moment_and_no_queue(page):
     held = []
     page.route("**/api/reading", lambda route: held.append(route))
-    page.context.grant_permissions(DEVICES)
     with page.expect_request("**/api/reading"):
-        page.click("#camera")
-    page.wait_for_timeout(1200)
+        start_camera(page)
+    expect(page.locator("#notice")).to_contain_text("not keeping up")
     assert len(held) == 1
     with page.expect_request("**/api/reading") as following:
         held[0].continue_()
@@ -127,7 +78,7 @@ def test_late_readings_use_fewer_pictures_until_there_is_time_again(page):
         const pace = new (await import("./pace.js")).Pace();
         let used = [...Array(10).keys()];
         return [400, 400, 400, 400, 400, 400, 400, 400, 220, 100].map((lag, time) => {
-            pace.note(time, lag, used.length);
+            pace.note(time, lag, used.length, 0);
             return (used = pace.affordable([...Array(10).keys()]));
         });
     }""")
@@ -141,9 +92,7 @@ def test_a_file_is_read_and_names_stay_text(page, clip, saved):
     page.set_input_files("#chooser", clip)
     expect(page.locator("#basis")).to_contain_text("from voice and face")
     page.click("#save")
-    page.fill("[name=speaker]", "<b>Ann</b>")
-    page.fill("[name=emotion]", "&lt;glad&gt;")
-    page.click("[name=confirm]")
+    label(page, "<b>Ann</b>", "&lt;glad&gt;")
     expect(page.locator("#saving .notice")).to_contain_text("The speaker '<b>Ann</b>' names a folder")
     page.fill("[name=speaker]", "Ann")
     page.click("[name=confirm]")
@@ -162,18 +111,53 @@ def test_a_screen_without_a_person_gives_no_signal(page):
     expect(page.locator("#notice")).to_have_text("Screen sharing has ended.")
 
 
-def test_a_denied_permission_a_missing_device_and_a_lost_server_are_explained(page):
+def test_a_refused_a_missing_and_a_lost_camera_are_explained(page):
     page.click("#camera")
     expect(page.locator("#notice")).to_have_text(re.compile("camera was denied.*microphone was denied"))
-    page.context.grant_permissions(DEVICES)
+    start_camera(page)
+    expect(page.locator("#basis")).to_contain_text("from voice and face")
+    # The browser then ends the tracks, as it does when the device is unplugged.
+    page.context.clear_permissions()
+    expect(page.locator("#notice")).to_have_text("The camera or the microphone was disconnected.")
+    expect_no_reading(page)
     page.evaluate("""() => {
         const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
         navigator.mediaDevices.getUserMedia = (wanted) =>
             wanted.video ? Promise.reject(new DOMException("", "NotFoundError")) : ask(wanted);
     }""")
-    page.click("#camera")
+    start_camera(page)
     expect(page.locator("#notice")).to_have_text("No camera was found. Connect one, or use a file.")
     expect(page.locator("#basis")).to_have_text(re.compile("from voice$"))
-    page.route("**/api/reading", lambda route: route.abort())
-    expect(page.locator("#notice")).to_contain_text("The server does not answer")
-    expect(page.locator("#emotion")).to_have_text("Ready")
+
+
+def test_cancelling_the_screen_picker_leaves_the_camera_running(page):
+    start_camera(page)
+    expect(page.locator("#camera")).to_have_attribute("aria-pressed", "true")
+    page.evaluate("""() => {
+        navigator.mediaDevices.getDisplayMedia = () => Promise.reject(new DOMException("", "NotAllowedError"));
+    }""")
+    page.click("#screen")
+    expect(page.locator("#notice")).to_contain_text("cancelled")
+    expect(page.locator("#basis")).to_contain_text("from voice and face")
+
+
+def test_halted_sound_clears_the_reading_and_a_click_brings_it_back(page):
+    """Safari starts a context suspended, and suspends it again for a call."""
+    page.evaluate("""() => {
+        window.AudioContext = class extends AudioContext {
+            constructor() {
+                super();
+                this.suspend();
+                Object.defineProperty(this, "state", { get: () => this.known ?? "suspended" });
+                this.onstatechange = () => (this.known = Reflect.get(BaseAudioContext.prototype, "state", this));
+                window.sound = this;
+            }
+        };
+    }""")
+    start_camera(page)
+    expect(page.locator("#basis")).to_contain_text("%")
+    page.evaluate("sound.suspend()")
+    expect(page.locator("#notice")).to_contain_text("Click the page")
+    expect_no_reading(page)
+    page.click("footer")
+    expect(page.locator("#basis")).to_contain_text("%")

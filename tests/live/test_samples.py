@@ -10,9 +10,12 @@ from fl_aver.corpus.load import load_corpus, select
 from fl_aver.corpus.names import folded
 from fl_aver.errors import UserError
 from fl_aver.features.media import FileRecording
+from fl_aver.inference.predictor import load_model
 from fl_aver.live.capture import Capture
 from fl_aver.live.samples import Samples
+from fl_aver.live.training import training_on
 from fl_aver.overrides import load_study
+from fl_aver.study.run import run_study
 from tests.clips import number_of, numbered, tone, write_video
 from tests.live.captures import RATE, capture, still, voice
 
@@ -22,6 +25,12 @@ REFUSED = [
     *("", "  ", ".", "..", "../up", "/etc", "a/b", "a\\b", "C:", ".hidden", "Jr.", "a\0b", "a\u202eb", "x" * 61),
     *("CON", "nul.txt", "com1", "LPT²", "__MACOSX", "Thumbs.db", "<b>Ann</b>", "<img src=x>", "\udc80"),
 ]
+
+
+def offered(root, saved):
+    for number, labels in enumerate(saved.split()):
+        Samples(root).save(*labels.split("/"), Capture(**capture(voice(200 + 30 * number))))
+    return training_on(Samples(root))
 
 
 def test_the_corpus_reader_gets_back_the_sound_and_the_pictures(tmp_path):
@@ -92,8 +101,32 @@ def test_deleting_reaches_only_the_pages_own_files_and_leaves_no_name_behind(tmp
 
 @pytest.mark.parametrize("name", ["plain", "Ann's clips (new), $HOME", "zoë"])
 def test_the_offered_command_names_the_folder(tmp_path, name):
-    _, _, *overrides = shlex.split(Samples(tmp_path / name).training_command())
+    _, _, *overrides = shlex.split(offered(tmp_path / name, "Ann/anger Bo/fear").command)
     assert load_study(overrides).dataset.root == tmp_path / name
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "Ann/anger Ann/anger Ann/fear",
+        "Ann/anger Bo/fear",
+        "Ann/anger Ann/fear Bo/anger bo/fear",
+        "Ann/anger Ann/fear Bo/anger Bo/fear Cy/fear",
+        "Ann/anger Ann/fear Bo/anger Bo/fear Cy/fear Di/anger",
+    ],
+)
+def test_the_offered_command_trains_on_few_speakers(tmp_path, saved):
+    _, _, *overrides = shlex.split(offered(tmp_path / "samples", saved).command)
+    small = "audio=cnn", "audio._target_=tests.tiny.TinyAudio", "video=none", "federation.rounds=1"
+    folders = f"cache_dir={tmp_path}/cache", f"output_dir={tmp_path}/run"
+    run_study(load_study([*overrides, *small, *folders]))
+    assert load_model(tmp_path / "run").classes == ("anger", "fear")
+
+
+@pytest.mark.parametrize(("saved", "lacking"), [("Ann/fear Bo/Fear", "two emotions"), ("Ann/anger Ann/fear", "test")])
+def test_no_command_is_offered_that_cannot_train(tmp_path, saved, lacking):
+    training = offered(tmp_path, saved)
+    assert not training.command and lacking in training.lacking
 
 
 def test_a_file_in_place_of_the_folder_is_refused_at_the_start(tmp_path):

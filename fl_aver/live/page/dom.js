@@ -13,6 +13,8 @@ export function say(node, text) {
   node.hidden = !text;
 }
 
+export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 export const GREY = "#98a4b5";
 
 const USUAL = new Map(Object.entries({

@@ -1,99 +1,102 @@
 // Ties the sources to the server and to the display.
 
-import { call } from "./api.js";
-import { $, palette, say } from "./dom.js";
-import { Pace, paced } from "./pace.js";
+import { Unreachable, watchServer } from "./api.js";
+import { $, say } from "./dom.js";
+import { Follower } from "./follower.js";
+import { notify } from "./notice.js";
 import { Panel } from "./panel.js";
 import { Recorder } from "./recorder.js";
 import { Shelf } from "./samples.js";
+import { Saver } from "./saving.js";
 import * as sources from "./sources.js";
 import { Timeline } from "./timeline.js";
 
-// Four ticks are 0.32 s, the spacing of the pictures that the models were trained on.
-const TICKS_PER_READING = 4;
-const TICKS_PER_TRANSCRIPT = 12;
-const LEAST_SECONDS = 0.9;
 const SOURCES = ["camera", "file", "screen"];
 
-addEventListener("unhandledrejection", (event) => say($("#notice"), event.reason.message));
+addEventListener("unhandledrejection", (event) => {
+  // The watch on the server tells of that, and takes it back.
+  if (event.reason instanceof Unreachable) event.preventDefault();
+  else notify("source", event.reason.message);
+});
 
-const model = await call("GET", "model");
-const colourOf = palette(model.classes);
-const panel = new Panel(model, colourOf);
-const timeline = new Timeline($("#timeline"), model.classes, colourOf);
-const shelf = new Shelf(model, colourOf);
+// What the server says of itself. It is changed in place when the server goes away, or comes back as another.
+const model = { reachable: false };
+const panel = new Panel(model);
+const timeline = new Timeline($("#timeline"), model);
+const shelf = new Shelf(model);
+const saver = new Saver(model, shelf);
 let current = null;
 let attempts = 0;
 
-function follow(recorder) {
-  const pace = new Pace();
-  let words = {};
-
-  const listen = paced(TICKS_PER_TRANSCRIPT, async () => {
-    const heard = await call("POST", "words", recorder.capture([])).catch((error) => ({ why_none: error.message }));
-    words = heard ?? {};
-  });
-
-  const read = paced(TICKS_PER_READING, async (tick) => {
-    tick.read = true;
-    const capture = recorder.capture(pace.affordable(recorder.ticks.filter(({ read }) => read)));
-    const said = words;
-    const reading = await call("POST", "reading", { ...capture, words: said }).catch((error) => {
-      if (recorder === current) stop(error.message);
-    });
-    if (!reading || recorder !== current) return;
-    tick.hasFace = reading.face !== null;
-    panel.show(reading, said.text, recorder.source);
-    timeline.add(tick.number * model.tick, reading);
-    const [lag, pictures] = [performance.now() - tick.at, capture.pictures.length];
-    pace.note(tick.number * model.tick, lag, pictures);
-    say($("#pace"), pace.summary);
-    dispatchEvent(new CustomEvent("reading", { detail: { ...reading, lag, pictures } }));
-  });
-
-  return (tick) => {
-    $("#save").disabled = recorder.seconds < LEAST_SECONDS;
-    if (recorder.seconds < LEAST_SECONDS) return;
-    read(tick);
-    if (model.modalities.includes("text")) listen(tick);
-  };
+function adopt(described) {
+  const another = described && described.id !== model.id;
+  Object.assign(model, described, { reachable: Boolean(described) });
+  notify("server", described ? "" : new Unreachable().message);
+  if (another) {
+    panel.build();
+    timeline.clear();
+    const origin = [model.corpus && `Trained on ${model.corpus}`, model.client && `client ${model.client}'s model`];
+    $("#model").textContent = origin.filter(Boolean).join(" · ");
+    $("#synthetic").hidden = !model.synthetic;
+    for (const name of SOURCES) $(`#${name}`).disabled = false;
+  }
+  current?.startOver();
+  if (!described) return;
+  shelf.refresh();
+  saver.resume();
 }
 
-function showSource(kind, source) {
+function show(kind, source) {
+  current?.stop();
+  current?.recorder.stop();
+  current = null;
   for (const name of SOURCES) $(`#${name}`).setAttribute("aria-pressed", name === kind);
   $("#view").replaceChildren(...(source ? [source.video] : []));
   source?.video.classList.toggle("mirrored", Boolean(source.mirrored));
   $("#welcome").hidden = Boolean(source);
   $("#stop").disabled = !source;
   $("#save").disabled = true;
-  say($("#pace"), "");
-  panel.clear(source ? "Starting…" : "Ready");
+  say($("#name"), source?.name);
+  notify("source", source?.note);
+  panel.clear(source ? "Listening…" : "Ready");
 }
 
 function stop(message) {
   attempts++;
-  current?.stop();
-  current = null;
-  showSource(null, null);
-  say($("#notice"), message);
+  show(null, null);
+  notify("source", message);
 }
 
+async function follow(source) {
+  const recorder = new Recorder(source, model);
+  const end = (message) => recorder.stopped || stop(message);
+  const follower = (current = new Follower(recorder, { model, panel, timeline }, end));
+  const offerSaving = () => recorder.stopped || ($("#save").disabled = !recorder.worthSaving);
+  source.ended.then(() => end(source.farewell));
+  source.video.addEventListener("pause", offerSaving);
+  timeline.clear();
+  const onTick = (tick) => {
+    offerSaving();
+    follower.onTick(tick);
+  };
+  const onJump = () => {
+    offerSaving();
+    follower.startOver();
+  };
+  await recorder.start(onTick, onJump).catch((error) => end(error.message));
+}
+
+// The source that runs goes on until the new one is there, since the user may cancel or the browser refuse.
 async function start(kind, ...details) {
-  stop();
-  const attempt = attempts;
-  try {
-    const source = await sources[kind](...details);
-    // The user chose something else while the browser was asking for permission.
-    if (attempt !== attempts) return source.close();
-    current = new Recorder(source, model);
-    source.ended.then(() => attempt === attempts && stop(source.farewell));
-    showSource(kind, source);
-    say($("#notice"), source.note);
-    timeline.clear();
-    await current.start(follow(current));
-  } catch (error) {
-    if (attempt === attempts) stop(error.message);
-  }
+  const attempt = ++attempts;
+  const source = await sources[kind](...details).catch((error) => {
+    if (attempt === attempts) notify("source", error.message);
+  });
+  // The user chose something else while the browser was asking for permission.
+  if (attempt !== attempts) return source?.close();
+  if (!source) return;
+  show(kind, source);
+  await follow(source);
 }
 
 $("#camera").onclick = () => start("camera");
@@ -104,10 +107,6 @@ $("#chooser").onchange = ({ target }) => {
   target.value = "";
 };
 $("#stop").onclick = () => stop();
-$("#save").onclick = () => shelf.ask(current.capture(current.ticks), current.seconds);
+$("#save").onclick = () => saver.ask(current.recorder.sample());
 
-$("#model").textContent = [model.corpus && `Trained on ${model.corpus}`, model.client && `client ${model.client}'s model`]
-  .filter(Boolean).join(" · ");
-$("#synthetic").hidden = !model.synthetic;
-for (const name of SOURCES) $(`#${name}`).disabled = false;
-await shelf.refresh();
+watchServer(adopt);

@@ -4,6 +4,7 @@ const AIM_MS = 240;
 const SLACK_MS = 50;
 const FEWEST_PICTURES = 3;
 const REMEMBERED = 10;
+const PATIENCE_SECONDS = 2;
 
 // Runs a job on every so many ticks. Ticks that pass while it is under way are dropped, so it always gets the newest.
 export function paced(ticks, job) {
@@ -19,6 +20,8 @@ export function paced(ticks, job) {
 export class Pace {
   #pictures = Infinity;
   #recent = [];
+  // The seconds of the source for which a reading holds. A slow machine gets longer, or it would never show one.
+  patience = PATIENCE_SECONDS;
 
   // As many of the ticks as there is time for, evenly spread. The last two stay, as they tell whether a face is there.
   affordable(ticks) {
@@ -28,7 +31,9 @@ export class Pace {
     return [...spread, ticks.at(-1)];
   }
 
-  note(time, lag, pictures) {
+  // `age` is how far the source has moved on since the reading's moment.
+  note(time, lag, pictures, age) {
+    this.patience = PATIENCE_SECONDS + 2 * age;
     if (lag > AIM_MS) this.#pictures = Math.max(FEWEST_PICTURES, pictures - 1);
     else if (lag < AIM_MS - SLACK_MS) this.#pictures++;
     this.#recent = [...this.#recent, { time, lag }].slice(-REMEMBERED);

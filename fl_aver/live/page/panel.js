@@ -1,15 +1,23 @@
 // Shows one reading: the verdict, the table of probabilities and the face box.
 
-import { $, coloured, element } from "./dom.js";
+import { $, coloured, element, palette } from "./dom.js";
 
 const TITLES = new Map([["audio", "Voice"], ["video", "Face"], ["text", "Words"]]);
 const title = (modality) => TITLES.get(modality) ?? modality;
 const percent = (share) => `${Math.round(100 * share)}%`;
 
 export class Panel {
-  constructor(model, colourOf) {
+  #framed = null;
+
+  constructor(model) {
     this.model = model;
-    this.colourOf = colourOf;
+    new ResizeObserver(() => this.#placeBox()).observe($("#view"));
+  }
+
+  // Lays the table out for the server's model.
+  build() {
+    const { model } = this;
+    const colourOf = (this.colourOf = palette(model.classes));
     this.columns = [...model.modalities, null].map((modality) => ({
       modality,
       bars: model.classes.map(() => element("div", { className: "bar" }, element("span"))),
@@ -25,19 +33,28 @@ export class Panel {
     this.clear("Ready");
   }
 
-  clear(word) {
-    this.#fill({ emotion: null, branches: {}, no_signal: {} }, word, "");
+  clear(word, basis = "") {
+    this.#fill({ emotion: null, branches: {}, no_signal: {} }, word, basis);
     $("#words").textContent = "";
-    $("#face").hidden = true;
+    this.frame({ face: null });
   }
 
   show(reading, words, source) {
     const { emotion, probabilities, modalities } = reading;
     const used = new Intl.ListFormat("en").format(modalities.map((modality) => title(modality).toLowerCase()));
     const basis = emotion ? `${percent(probabilities[emotion])}, from ${used}` : "There is nothing to read, so there is no guess.";
-    this.#fill(reading, emotion ?? "No signal", basis);
+    const undecoded = source.undecoded && "video" in reading.no_signal && { video: source.undecoded };
+    this.#fill({ ...reading, no_signal: { ...reading.no_signal, ...undecoded } }, emotion ?? "No signal", basis);
     $("#words").textContent = words ? `“${words}”` : "";
-    this.#frame(reading, source);
+    this.frame(reading, source);
+  }
+
+  frame({ face, emotion }, source) {
+    const box = coloured($("#face"), this.colourOf(emotion));
+    box.hidden = !face;
+    box.firstChild.textContent = emotion ?? "";
+    this.#framed = face && { face, ...source };
+    this.#placeBox();
   }
 
   #fill(reading, word, basis) {
@@ -54,16 +71,14 @@ export class Panel {
     }
   }
 
-  #frame({ face, emotion }, { video, mirrored }) {
-    const box = coloured($("#face"), this.colourOf(emotion));
-    box.hidden = !face;
-    if (!face) return;
-    box.firstChild.textContent = emotion ?? "";
+  #placeBox() {
+    if (!this.#framed) return;
+    const { face, video, mirrored } = this.#framed;
     // The picture is centred in its element, with bars at two sides.
     const scale = Math.min(video.clientWidth / video.videoWidth, video.clientHeight / video.videoHeight);
     const [across, down] = [video.videoWidth * scale, video.videoHeight * scale];
     const [left, top, width, height] = face;
-    Object.assign(box.style, {
+    Object.assign($("#face").style, {
       left: `${(video.clientWidth - across) / 2 + (mirrored ? 1 - left - width : left) * across}px`,
       top: `${(video.clientHeight - down) / 2 + top * down}px`,
       width: `${width * across}px`,

@@ -1,8 +1,15 @@
 // Holds a source's last seconds in memory, as ticks that each have a block of sound and perhaps a picture.
+// A tick is the same stretch of the source at any speed of playing.
 
 import { element } from "./dom.js";
+import { notify } from "./notice.js";
 
 const JPEG_QUALITY = 0.9;
+const SHORTEST_SAMPLE = 0.9;
+const [SLOWEST, FASTEST] = [0.25, 2];
+// In hertz. A faster speed leaves fewer samples for each second of the source, and the models read this many.
+const [LOWEST_RATE, HIGHEST_RATE] = [22050, 384000];
+const GESTURES = ["click", "keydown"];
 
 function base64(samples) {
   const bytes = new Uint8Array(samples.buffer);
@@ -16,7 +23,12 @@ function base64(samples) {
 export class Recorder {
   ticks = [];
   #context = new AudioContext();
+  #listeners = new AbortController();
   #count = 0;
+  #speed = 1;
+  #fromStart = true;
+  // Counts the jumps, so that a block of sound which was begun before one is known when it arrives.
+  #jumps = 0;
 
   constructor(source, model) {
     this.source = source;
@@ -27,24 +39,77 @@ export class Recorder {
     return this.ticks.length * this.model.tick;
   }
 
-  // Calls `onTick` with each tick that is still fresh.
-  async start(onTick) {
-    const context = this.#context;
+  // The seconds of the source that have been taken so far.
+  get now() {
+    return this.#count * this.model.tick;
+  }
+
+  // Whether the ticks are all of a file.
+  get whole() {
+    return this.#fromStart && this.source.video.ended && this.ticks.length > 0;
+  }
+
+  get worthSaving() {
+    return this.whole || this.seconds >= SHORTEST_SAMPLE;
+  }
+
+  get stopped() {
+    return this.#listeners.signal.aborted;
+  }
+
+  // Calls `onTick` with each tick that is still fresh, and `onJump` when the ticks so far have been thrown away.
+  async start(onTick, onJump) {
+    const [context, { video }] = [this.#context, this.source];
+    const on = (target, event, listener) => target.addEventListener(event, listener, { signal: this.#listeners.signal });
+    // Safari starts a context suspended, and suspends it for a call. It may insist on a gesture to go on.
+    const wake = () => context.state === "running" || context.resume().catch(() => {});
+    wake();
+    for (const gesture of GESTURES) on(window, gesture, wake);
+    on(video, "play", wake);
+
     await context.audioWorklet.addModule("tap.js");
+    if (this.stopped) return;
     const options = { channelCount: 1, channelCountMode: "explicit", processorOptions: { tick: this.model.tick } };
     const tap = new AudioWorkletNode(context, "tap", options);
     this.heard = this.source.hear(context);
     this.heard?.connect(tap);
     tap.connect(context.destination);
     tap.port.onmessage = ({ data }) => this.#take(data, onTick);
-    this.source.video.onseeking = () => (this.ticks = []);
-    await this.source.video.play();
+
+    const jump = () => {
+      this.ticks = [];
+      this.#fromStart = video.currentTime < this.model.tick;
+      this.#speed = video.playbackRate;
+      tap.port.postMessage({ tick: this.model.tick / this.#speed, jumps: ++this.#jumps });
+      onJump();
+    };
+    on(video, "seeking", jump);
+    on(video, "ratechange", () => this.#limitSpeed() === this.#speed || jump());
+    on(context, "statechange", () => {
+      const halted = context.state !== "running";
+      notify("sound", halted ? "The browser has halted this page's sound. Click the page to go on." : "");
+      if (halted) jump();
+    });
+    if (this.#limitSpeed() !== this.#speed) jump();
+    // A browser that lets no page start playing leaves that to the player's own button.
+    await video.play().catch(() => this.stopped || jump());
   }
 
   stop() {
+    this.#listeners.abort();
     this.source.close();
     this.#context.close();
     this.ticks = [];
+    notify("sound", "");
+  }
+
+  // The ticks whose pictures are at least so many ticks apart, back from the newest.
+  spaced(apart) {
+    const chosen = [];
+    for (const tick of this.ticks.filter(({ canvas }) => canvas).reverse()) {
+      if (!chosen.length || chosen[0].number - tick.number >= apart) chosen.unshift(tick);
+    }
+    return chosen.length ? chosen : this.ticks.slice(-1);
   }
 
   // What the server takes: all the sound, and the pictures of these ticks.
@@ -52,22 +117,39 @@ export class Recorder {
     const pictures = ticks.filter((tick) => tick.canvas).map((tick) => ({
       time: (tick.number - this.ticks[0].number) * this.model.tick,
       jpeg: (tick.jpeg ??= tick.canvas.toDataURL("image/jpeg", JPEG_QUALITY).split(",")[1]),
-      has_face: Boolean(tick.hasFace),
+      has_face: tick.hasFace ?? true,
     }));
     const sound = this.heard ? this.ticks.map((tick) => (tick.sound ??= base64(tick.samples))) : [];
-    return { rate: this.#context.sampleRate, sound, pictures };
+    return { rate: Math.round(this.#context.sampleRate / this.#speed), sound, pictures };
   }
 
-  #take({ samples, end }, onTick) {
-    const { video } = this.source;
-    if (video.paused || video.seeking || this.#context.state === "closed") return;
+  // All that is held, and which stretch of which source it is.
+  sample() {
+    const end = this.ticks.at(-1).place;
+    return { capture: this.capture(this.ticks), source: this.source.identity, start: end - this.seconds, end };
+  }
+
+  #limitSpeed() {
+    const [{ sampleRate }, { video }] = [this.#context, this.source];
+    const slowest = Math.max(SLOWEST, sampleRate / HIGHEST_RATE);
+    const fastest = Math.min(FASTEST, Math.max(1, sampleRate / LOWEST_RATE));
+    const speed = Math.min(fastest, Math.max(slowest, video.playbackRate));
+    if (speed !== video.playbackRate) video.playbackRate = speed;
+    return speed;
+  }
+
+  #take({ samples, end, jumps }, onTick) {
+    const { video, frozen } = this.source;
+    if (video.paused || video.seeking || this.stopped || jumps !== this.#jumps) return;
     const late = Math.max(0, this.#context.currentTime - end);
-    const oldest = this.seconds >= this.model.seconds ? this.ticks.shift() : null;
-    const tick = { number: this.#count++, samples, at: performance.now() - 1000 * late };
+    let oldest = null;
+    while (this.seconds >= this.model.seconds) [oldest, this.#fromStart] = [this.ticks.shift(), false];
+    const at = performance.now() - 1000 * late;
+    const tick = { time: this.now, number: this.#count++, place: video.currentTime - late * this.#speed, samples, at };
     this.ticks.push(tick);
     // A page that has fallen behind keeps the sound, which must have no gaps, and drops the picture.
     if (late > this.model.tick) return;
-    if (video.videoWidth) tick.canvas = this.#draw(oldest?.canvas ?? element("canvas"));
+    if (video.videoWidth && !frozen?.()) tick.canvas = this.#draw(oldest?.canvas ?? element("canvas"));
     onTick(tick);
   }
 

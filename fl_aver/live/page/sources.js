@@ -1,6 +1,7 @@
 // The three sources. Each gives a video element, a way to hear it, and a note on anything that it lacks.
 
 import { element } from "./dom.js";
+import { pictureFormat } from "./picture_format.js";
 
 // The model was trained on sound that no filter had smoothed.
 const RAW_SOUND = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
@@ -29,6 +30,7 @@ function streamed(stream, options) {
   return {
     video,
     ended,
+    identity: crypto.randomUUID(),
     hear: (context) => (stream.getAudioTracks().length ? context.createMediaStreamSource(stream) : null),
     close: () => stream.getTracks().forEach((track) => track.stop()),
     ...options,
@@ -37,9 +39,16 @@ function streamed(stream, options) {
 
 export async function camera() {
   const ask = (wanted) => navigator.mediaDevices.getUserMedia(wanted);
-  const options = { mirrored: true, side: 640, farewell: "The camera or the microphone was disconnected." };
+  const opened = (stream, note) => streamed(stream, {
+    mirrored: true,
+    side: 640,
+    note,
+    farewell: "The camera or the microphone was disconnected.",
+    // A shutter, or another program, may hold the camera while its last picture stays on show.
+    frozen: () => stream.getVideoTracks().some((track) => track.muted),
+  });
   try {
-    return streamed(await ask({ video: PICTURE, audio: RAW_SOUND }), options);
+    return opened(await ask({ video: PICTURE, audio: RAW_SOUND }));
   } catch {
     // Either device alone is still of use, and asking for each tells which one failed.
     const [seen, heard] = await Promise.allSettled([ask({ video: PICTURE }), ask({ audio: RAW_SOUND })]);
@@ -47,7 +56,7 @@ export async function camera() {
     const note = problems.filter(Boolean).join(" ");
     const tracks = [seen, heard].flatMap((result) => result.value?.getTracks() ?? []);
     if (!tracks.length) throw new Error(note);
-    return streamed(new MediaStream(tracks), { ...options, note });
+    return opened(new MediaStream(tracks), note);
   }
 }
 
@@ -63,7 +72,8 @@ export async function screen() {
 
 // The browser plays the file itself, so the file is never uploaded and may have any size.
 export async function file(chosen) {
-  const video = element("video", { src: URL.createObjectURL(chosen), controls: true, playsInline: true });
+  // Keeping the pitch at another speed cuts the sound up. Without that it is only resampled, which can be undone.
+  const video = element("video", { src: URL.createObjectURL(chosen), controls: true, playsInline: true, preservesPitch: false });
   const farewell = `This browser cannot play '${chosen.name}'. Try an MP4, WebM or WAV file; fl-aver predict reads other formats too.`;
   const close = () => {
     video.pause();
@@ -71,14 +81,18 @@ export async function file(chosen) {
   };
   const ended = new Promise((resolve) => (video.onerror = resolve));
   await Promise.race([ended, new Promise((resolve) => (video.onloadeddata = resolve))]);
+  const format = video.videoWidth ? null : await pictureFormat(chosen);
+  const undecoded = format && `this browser cannot decode ${format}`;
+  const note = format && `This browser cannot decode the ${format} picture of '${chosen.name}'. fl-aver predict reads it.`;
   if (video.error) {
     close();
-    throw new Error(farewell);
+    throw new Error(format ? `${farewell} Its picture is in ${format}.` : farewell);
   }
   const hear = (context) => {
     const node = context.createMediaElementSource(video);
     node.connect(context.destination);
     return node;
   };
-  return { video, ended, hear, close, farewell, side: 640 };
+  const identity = [chosen.name, chosen.size, chosen.lastModified].join();
+  return { video, ended, hear, close, farewell, note, undecoded, identity, name: chosen.name, side: 640 };
 }

@@ -4,15 +4,21 @@
 registerProcessor("tap", class extends AudioWorkletProcessor {
   constructor({ processorOptions }) {
     super();
-    this.block = new Int16Array(Math.round(processorOptions.tick * sampleRate));
+    this.begin({ tick: processorOptions.tick, jumps: 0 });
+    this.port.onmessage = ({ data }) => this.begin(data);
+  }
+
+  begin({ tick, jumps }) {
+    this.block = new Int16Array(Math.round(tick * sampleRate));
     this.filled = 0;
+    this.jumps = jumps;
   }
 
   process([[heard]], [[output]]) {
     for (let index = 0; index < output.length; index++) {
       this.block[this.filled++] = Math.max(-32768, Math.min(32767, Math.round((heard?.[index] ?? 0) * 32768)));
       if (this.filled === this.block.length) {
-        this.port.postMessage({ samples: this.block, end: currentTime + index / sampleRate });
+        this.port.postMessage({ samples: this.block, end: currentTime + index / sampleRate, jumps: this.jumps });
         this.filled = 0;
       }
     }

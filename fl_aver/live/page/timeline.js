@@ -1,6 +1,6 @@
 // The fused probabilities of the last half minute, stacked, with the newest at the right.
 
-import { GREY } from "./dom.js";
+import { GREY, palette } from "./dom.js";
 
 const SPAN = 30;
 const AXIS = 20;
@@ -8,9 +8,10 @@ const RIBBON = 20;
 
 export class Timeline {
   points = [];
+  #interrupted = false;
 
-  constructor(canvas, classes, colourOf) {
-    Object.assign(this, { canvas, classes, colourOf });
+  constructor(canvas, model) {
+    Object.assign(this, { canvas, model });
     new ResizeObserver(() => this.draw()).observe(canvas);
   }
 
@@ -19,8 +20,15 @@ export class Timeline {
     this.draw();
   }
 
+  // The next point is not joined to the last.
+  interrupt() {
+    this.#interrupted = true;
+  }
+
   // `time` is in seconds of the source, so the timeline stands still while a file is paused.
   add(time, { emotion, probabilities }) {
+    if (this.#interrupted) this.points.push({ time, emotion: null });
+    this.#interrupted = false;
     this.points = [...this.points.filter((point) => point.time > time - SPAN - 2), { time, emotion, probabilities }];
     this.draw();
   }
@@ -59,7 +67,7 @@ export class Timeline {
 
   #stack(pen, run, x, bottom) {
     const above = run.map(() => 0);
-    for (const name of this.classes) {
+    for (const name of this.model.classes) {
       pen.beginPath();
       pen.moveTo(x(run[0].time), bottom);
       run.forEach((point, index) => {
@@ -67,7 +75,7 @@ export class Timeline {
         above[index] += point.probabilities[name];
       });
       pen.lineTo(x(run.at(-1).time), bottom);
-      pen.fillStyle = this.colourOf(name);
+      pen.fillStyle = palette(this.model.classes)(name);
       pen.fill();
     }
   }
@@ -75,7 +83,7 @@ export class Timeline {
   #name(pen, run, x) {
     const [left, right] = [Math.max(0, x(run[0].time)), x(run.at(-1).time)];
     const { emotion } = run[0];
-    pen.fillStyle = this.colourOf(emotion);
+    pen.fillStyle = palette(this.model.classes)(emotion);
     pen.fillRect(left, 0, right - left - 1, RIBBON);
     pen.fillStyle = "#0f141b";
     pen.textAlign = "center";
