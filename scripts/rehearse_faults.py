@@ -69,7 +69,7 @@ class Rehearsal:
         return server.wait(3600)
 
     def status(self) -> Any:
-        from fl_aver.federation.deployment.status import read_status
+        from fl_aver.deploy.status import read_status
 
         return read_status(self.folder / "federation")
 

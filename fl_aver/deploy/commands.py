@@ -24,9 +24,9 @@ def init(
     folder: Folder = FEDERATION,
 ) -> None:
     """Create a federation, with its certificate."""
-    from fl_aver.federation.deployment.federation import Federation
+    from fl_aver.federation.transport.registry import Registry
 
-    print(f"Created {folder} for {Federation.create(folder, address).address}. Next: fl-aver server invite NAME")
+    print(f"Created {folder} for {Registry.create(folder, address).address}. Next: fl-aver server invite NAME")
 
 
 @server.command()
@@ -36,11 +36,11 @@ def invite(
     folder: Folder = FEDERATION,
 ) -> None:
     """Write the file that lets one site in."""
-    from fl_aver.federation.deployment.credentials import fingerprint
-    from fl_aver.federation.deployment.federation import Federation
+    from fl_aver.federation.transport.credentials import fingerprint
+    from fl_aver.federation.transport.registry import Registry
 
     out = out or Path(f"{site}.invitation.json")
-    invitation = Federation(folder).invite(site, out)
+    invitation = Registry(folder).invite(site, out)
     print(f"Wrote {out}. It holds the site's key: send it privately, then delete your copy.")
     print(f"The site runs: fl-aver client join {shlex.quote(out.name)} DATA_FOLDER")
     print(f"Coordinator's fingerprint: {fingerprint(invitation.certificate)}")
@@ -49,9 +49,9 @@ def invite(
 @server.command()
 def revoke(site: Name, folder: Folder = FEDERATION) -> None:
     """Shut a site out, from a running study too."""
-    from fl_aver.federation.deployment.federation import Federation
+    from fl_aver.federation.transport.registry import Registry
 
-    Federation(folder).revoke(site)
+    Registry(folder).revoke(site)
     print(f"Revoked {site}.")
 
 
@@ -60,16 +60,16 @@ def status(
     folder: Folder = FEDERATION, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
     """Show who is connected and which round is running."""
-    from fl_aver.federation.deployment.federation import Federation
-    from fl_aver.federation.deployment.status import read_status
+    from fl_aver.deploy.status import read_status
+    from fl_aver.federation.transport.registry import Registry
 
-    federation, running = Federation(folder), read_status(folder)
-    sites = {name: running.sites.get(name, "invited") if running else "invited" for name in federation.sites()}
+    registry, running = Registry(folder), read_status(folder)
+    sites = {name: running.sites.get(name, "invited") if running else "invited" for name in registry.sites()}
     activity, number = (running.activity, running.round) if running else (None, None)
     if as_json:
-        print(json.dumps({"address": federation.address, "activity": activity, "round": number, "sites": sites}))
+        print(json.dumps({"address": registry.address, "activity": activity, "round": number, "sites": sites}))
     else:
-        print(f"{federation.address}: {activity or 'no study is running, so the port is closed'}")
+        print(f"{registry.address}: {activity or 'no study is running, so the port is closed'}")
         for name, state in sites.items():
             print(f"  {name:{max(map(len, sites))}}  {state}")
 
@@ -82,24 +82,24 @@ def run(
     folder: Folder = FEDERATION,
 ) -> None:
     """Run a study with the sites, or go on with one that was stopped."""
-    from fl_aver.deploy.proposal import chosen_sites, for_sites
-    from fl_aver.federation.deployment.federation import Federation
-    from fl_aver.federation.deployment.invitation import split_address
-    from fl_aver.federation.deployment.status import sole_use
+    from fl_aver.deploy.status import sole_use
+    from fl_aver.deploy.terms import for_sites
+    from fl_aver.federation.transport.credentials import split_address
+    from fl_aver.federation.transport.registry import Registry
     from fl_aver.overrides import load_study
 
-    federation = Federation(folder)
-    sites = chosen_sites(list(federation.sites()), site or [])
+    registry = Registry(folder)
+    sites = registry.chosen(site or [])
     study = for_sites(load_study(overrides or []), sites)
-    host, port = split_address(listen or federation.address, default_port=split_address(federation.address)[1])
+    host, port = split_address(listen or registry.address, default_port=split_address(registry.address)[1])
     with sole_use(folder, f"A study is running in {folder} already. See: fl-aver server status"):
         from fl_aver.api import REPORT
         from fl_aver.deploy.coordinator import coordinate
-        from fl_aver.federation.deployment import superlink
+        from fl_aver.federation.transport.server import listen as listen_at
         from fl_aver.results.console import print_run
 
-        with superlink.listen(host, port) as listener:
-            finished = coordinate(federation, listener, study, sites)
+        with listen_at(host, port) as listener:
+            finished = coordinate(registry, listener, study, sites)
     print_run(finished)
     print(f"Report: {finished.folder / REPORT}")
 
@@ -118,8 +118,7 @@ def join(
 
     from fl_aver.corpus.load import select
     from fl_aver.deploy.rules import Rules, read_rules
-    from fl_aver.federation.deployment.credentials import fingerprint
-    from fl_aver.federation.deployment.invitation import Invitation
+    from fl_aver.federation.transport.credentials import Invitation, fingerprint
     from fl_aver.overrides import load_study
 
     invited = Invitation.read(invitation)
@@ -138,6 +137,6 @@ def join(
     print(f"{len(select(own.dataset).utterances)} takes in {data}.")
     print(f"Coordinator's fingerprint: {fingerprint(invited.certificate)}", flush=True)
 
-    from fl_aver.deploy import site
+    from fl_aver.deploy import site_app
 
-    site.join(invited, own, own_rules, folder, stay)
+    site_app.join(invited, own, own_rules, folder, stay)

@@ -7,17 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from fl_aver.corpus.names import EMOTIONS, natural
+from fl_aver.deploy.coordinator_run import Enrolment, write_coordinator_run
 from fl_aver.deploy.counts import count_rows
-from fl_aver.deploy.global_run import Introduction, write_global_run
-from fl_aver.deploy.proposal import proposed_classes
-from fl_aver.deploy.terms import fold_count, terms_of
+from fl_aver.deploy.study_grid import StudyGrid, Unanswered
+from fl_aver.deploy.terms import CONCLUDE, DISMISS, ENROL, fold_count, proposed_classes, terms_of
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment.federation import Federation
-from fl_aver.federation.deployment.study_grid import StudyGrid, Unanswered
-from fl_aver.federation.deployment.superlink import superlink
-from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL
 from fl_aver.federation.job import Job
 from fl_aver.federation.server_app import Outcome, serve
+from fl_aver.federation.transport.registry import Registry
+from fl_aver.federation.transport.server import Server
 from fl_aver.processor import resolve_device
 from fl_aver.progress import console
 from fl_aver.results.run import Run
@@ -33,19 +31,20 @@ from fl_aver.training.store import TrainingStore
 _RECONNECT_SECONDS = 30.0
 
 
-def coordinate(federation: Federation, listener: socket.socket, study: Study, sites: Sequence[str]) -> Run:
-    """`study` comes from `proposal.for_sites`."""
+def coordinate(registry: Registry, listener: socket.socket, study: Study, sites: Sequence[str]) -> Run:
+    """`study` comes from `terms.for_sites`."""
     workspace = Workspace(study.cache_dir.expanduser().resolve(), resolve_device(study.device))
     config = terms_of(study, None).study | {"sites": list(sites), "emotions": list(proposed_classes(study) or ())}
+    server = Server(registry)
     with (
         claimed_output(study.output_dir.expanduser(), config),
         using_cache(workspace.cache_dir, study.cache_limit_gb),
-        superlink(federation, listener) as mailboxes,
+        server.serving(listener),
     ):
-        grid = StudyGrid(mailboxes, sites, federation.folder)
-        console.print(f"Waiting at {federation.address} for {', '.join(sites)}.")
+        grid = StudyGrid(server, sites)
+        console.print(f"Waiting at {registry.address} for {', '.join(sites)}.")
         grid.wait_for_sites(min(_RECONNECT_SECONDS, study.federation.patience))
-        study, classes, introductions = _agree(grid, study, sites)
+        study, classes, enrolments = _agree(grid, study, sites)
 
         start = time.perf_counter()
         plan = plan_jobs(study, classes, fold_count(study))
@@ -67,40 +66,40 @@ def coordinate(federation: Federation, listener: socket.socket, study: Study, si
             },
             "timings": {"total": time.perf_counter() - start},
         }
-        run = write_global_run(study, workspace, config, facts, trainings, introductions, counts, unreported)
+        run = write_coordinator_run(study, workspace, config, facts, trainings, enrolments, counts, unreported)
         # Those who stay can still get what they lack, when the same study is run again.
         if not unreported:
             grid.ask(DISMISS, {site: {} for site in sites}, _RECONNECT_SECONDS)
         return run
 
 
-def _agree(grid: StudyGrid, study: Study, sites: Sequence[str]) -> tuple[Study, tuple[str, ...], list[Introduction]]:
+def _agree(grid: StudyGrid, study: Study, sites: Sequence[str]) -> tuple[Study, tuple[str, ...], list[Enrolment]]:
     """Settles the classes and the branches. Every site has accepted them before any training starts."""
     if (classes := proposed_classes(study)) is None:
         held = {name for site in _enrol(grid, study, None, sites) for name in site.emotions}
         classes = tuple(name for name in sorted(EMOTIONS) if name in held)
     if len(classes) < 2:
         raise UserError(f"A study needs two emotions or more, and this one has: {', '.join(classes) or 'none'}.")
-    introductions = _enrol(grid, study, classes, sites)
-    lacking = [name for name in study.branches if not any(name in site.branches for site in introductions)]
+    enrolments = _enrol(grid, study, classes, sites)
+    lacking = [name for name in study.branches if not any(name in site.branches for site in enrolments)]
     if len(lacking) == len(study.branches):
         raise UserError(f"No site has enough {' or '.join(lacking)} to train on. Choose branches that suit their data.")
     if lacking:
         console.print(f"No site has {' or '.join(lacking)} to train on, so the study goes on without.")
         study = replace(study, **dict.fromkeys(lacking))  # type: ignore[arg-type]
-        introductions = _enrol(grid, study, classes, sites)
-    return study, classes, introductions
+        enrolments = _enrol(grid, study, classes, sites)
+    return study, classes, enrolments
 
 
-def _enrol(grid: StudyGrid, study: Study, classes: tuple[str, ...] | None, sites: Sequence[str]) -> list[Introduction]:
+def _enrol(grid: StudyGrid, study: Study, classes: tuple[str, ...] | None, sites: Sequence[str]) -> list[Enrolment]:
     terms = terms_of(study, classes)
     grid.propose(plain(terms), terms.key)
-    enrolled: dict[str, Introduction] = {}
+    enrolled: dict[str, Enrolment] = {}
     deadline = None
     while missing := [site for site in sites if site not in enrolled]:
         for site, answer in grid.ask(ENROL, {site: {} for site in missing}, study.federation.timeout).items():
             if not isinstance(answer, Unanswered):
-                enrolled[site] = _introduction(site, answer)
+                enrolled[site] = _enrolment(site, answer)
             elif not answer.absent:
                 raise UserError(f"Site {site} does not take part: {answer}")
         if absent := [site for site in sites if site not in enrolled]:
@@ -114,9 +113,9 @@ def _enrol(grid: StudyGrid, study: Study, classes: tuple[str, ...] | None, sites
     return [enrolled[site] for site in sites]
 
 
-def _introduction(site: str, answer: dict[str, Any]) -> Introduction:
+def _enrolment(site: str, answer: dict[str, Any]) -> Enrolment:
     try:
-        return Introduction(**answer)
+        return Enrolment(**answer)
     except ValueError as error:
         raise UserError(f"Site {site} sent a malformed answer. Leave it out with --site, or revoke it.") from error
 

@@ -7,9 +7,18 @@ from pydantic import ValidationError
 
 from fl_aver.corpus.utterance import Modality
 from fl_aver.errors import UserError
+from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.minimum import Minimum
 from fl_aver.overrides import explained
 from fl_aver.settings import Count, settings
+
+
+class Declined(Withheld):
+    """The coordinator gets the reason, so that holds nothing of the site's data. `at_home` is for the site alone."""
+
+    def __init__(self, reason: str, at_home: str = "") -> None:
+        super().__init__(reason)
+        self.at_home = at_home
 
 
 @settings

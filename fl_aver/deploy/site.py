@@ -1,7 +1,5 @@
 """A site: it checks each study against its own rules, takes part, and keeps its results."""
 
-import secrets
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,54 +8,30 @@ from fl_aver.api import REPORT
 from fl_aver.corpus.names import EMOTIONS, folded
 from fl_aver.corpus.utterance import Listing
 from fl_aver.deploy.counts import confusions_of
-from fl_aver.deploy.engagement import Engagement, SiteClient
-from fl_aver.deploy.rules import Rules
+from fl_aver.deploy.rules import Declined, Rules
+from fl_aver.deploy.site_study import SiteClient, SiteStudy
 from fl_aver.deploy.terms import LOCAL_KEYS, Terms, fold_count, study_under
 from fl_aver.deploy.vetting import vet
-from fl_aver.federation.deployment.credentials import write_private
-from fl_aver.federation.deployment.invitation import Invitation
-from fl_aver.federation.deployment.site_app import Declined, site_app
-from fl_aver.federation.deployment.status import sole_use
-from fl_aver.federation.deployment.supernode import SuperNode
 from fl_aver.federation.protection.minimum import Safeguards
 from fl_aver.files import write_text
-from fl_aver.hashing import digest
 from fl_aver.processor import resolve_device
 from fl_aver.progress import console
 from fl_aver.results.console import print_run
 from fl_aver.study.config import Study
-from fl_aver.study.housekeeping import using_cache
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.study.preparation import prepare_corpus
 from fl_aver.training.client import Client, Workspace
 
 
-def join(invitation: Invitation, own: Study, rules: Rules, folder: Path, stay: bool = False) -> None:
-    """Takes part in one study, or with `stay` in every one. Of `own`, only the settings of this machine count."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if all(path.name == "site.yaml" for path in folder.iterdir()):
-        folder.chmod(0o700)
-    with (
-        sole_use(folder, f"Another site is running in {folder}. Stop it, or give this one its own --folder."),
-        using_cache(own.cache_dir.expanduser().resolve(), own.cache_limit_gb),
-    ):
-        if not (folder / "secret").exists():
-            write_private(folder / "secret", secrets.token_hex(32))
-        secret = (folder / "secret").read_text(encoding="utf-8")
-        node = SuperNode(invitation, digest("installation", secret), console.print)
-        site = Site(invitation.site, own, rules, folder, secret, dismiss=(lambda: None) if stay else node.stop)
-        node.serve(site_app(site, folder / "sent.jsonl"))
-
-
 class Site:
-    def __init__(
-        self, name: str, own: Study, rules: Rules, folder: Path, secret: str, dismiss: Callable[[], None]
-    ) -> None:
-        self._own, self._rules, self._folder, self._dismiss = own, rules, folder, dismiss
+    """The `terms` and jobs that it is given are the coordinator's JSON, not yet checked."""
+
+    def __init__(self, name: str, own: Study, rules: Rules, folder: Path, secret: str) -> None:
+        self._own, self._rules, self._folder = own, rules, folder
         workspace = Workspace(own.cache_dir.expanduser().resolve(), resolve_device(own.device))
         self._blank = SiteClient(name, {}, workspace, secret=secret, fewest_utterances=rules.fewest_utterances)
         self.safeguards = Safeguards(rules.privacy, folder / "privacy")
-        self._current: tuple[Terms, Engagement] | None = None
+        self._current: tuple[Terms, SiteStudy] | None = None
 
     def enrol(self, terms: Any) -> dict[str, Any]:
         agreed, study = self._accept(terms)
@@ -66,32 +40,29 @@ class Site:
         answer = {"corpus": corpus.title, "synthetic": corpus.synthetic, "caveats": corpus.caveats}
         if agreed.classes is None:
             return answer | {"emotions": _standard_emotions(listing)}
-        engagement = self._engage(agreed, study, listing)
-        self.safeguards.admit(engagement.jobs)
-        write_text(self._data_record(agreed), engagement.data_key)
-        self._current = agreed, engagement
+        part = self._prepared(agreed, study, listing)
+        self.safeguards.admit(part.jobs)
+        write_text(self._data_record(agreed), part.data_key)
+        self._current = agreed, part
         console.print(f"Taking part in a study of {' and '.join(study.branches)} with {len(listing.utterances)} takes.")
         if study.privacy.conceals:
             return answer | {"branches": list(study.branches)}
-        single = [job.training for job in engagement.jobs if not job.training.sources]
-        return answer | {"branches": sorted({each.name for each in single if engagement.client.holds(each, "train")})}
+        single = [job.training for job in part.jobs if not job.training.sources]
+        return answer | {"branches": sorted({each.name for each in single if part.client.holds(each, "train")})}
 
     def client_for(self, terms: Any, job: Any) -> Client:
-        engagement = self._engagement(terms)
-        engagement.check(job)
-        return engagement.client
+        part = self._resumed(terms)
+        part.check(job)
+        return part.client
 
     def conclude(self, terms: Any, fields: dict[str, Any]) -> dict[str, Any]:
-        engagement = self._engagement(terms)
-        if (run := engagement.conclude(fields["federated"])) is None:
+        part = self._resumed(terms)
+        if (run := part.conclude(fields["federated"])) is None:
             return {"complete": False}
         print_run(run)
         print(f"Model: {run.folder / 'model'}\nReport: {run.folder / REPORT}", flush=True)
-        shares = self._rules.share_counts and not engagement.study.privacy.protects
+        shares = self._rules.share_counts and not part.study.privacy.protects
         return {"complete": True, "confusions": confusions_of(run, self._rules.fewest_utterances) if shares else []}
-
-    def dismiss(self) -> None:
-        self._dismiss()
 
     def _accept(self, raw: Any) -> tuple[Terms, Study]:
         terms = Terms(**raw)
@@ -112,7 +83,7 @@ class Site:
                     raise Declined(f"The site's rules let nothing of its {kept[0]} leave. Do not federate {kept[0]}.")
         return terms, study
 
-    def _engage(self, terms: Terms, study: Study, listing: Listing) -> Engagement:
+    def _prepared(self, terms: Terms, study: Study, listing: Listing) -> SiteStudy:
         classes = terms.classes or ()
         spelling = {folded(name): name for name in classes}
         if strays := sorted({u.emotion for u in listing.utterances if folded(u.emotion) not in spelling}):
@@ -120,21 +91,21 @@ class Site:
         respelt = tuple(replace(u, emotion=spelling[folded(u.emotion)]) for u in listing.utterances)
         # A floor would let one utterance switch several others on, which the noise does not allow for.
         blank = replace(self._blank, fewest_utterances=0) if study.privacy.conceals else self._blank
-        engagement = Engagement(study, classes, replace(listing, utterances=respelt), blank)
-        if len(engagement.client.holdings) != len(study.seeds) * fold_count(study):
+        part = SiteStudy(study, classes, replace(listing, utterances=respelt), blank)
+        if len(part.client.holdings) != len(study.seeds) * fold_count(study):
             raise Declined("The split gives this site another number of folds than split.folds.")
-        return engagement
+        return part
 
-    def _engagement(self, raw: Any) -> Engagement:
+    def _resumed(self, raw: Any) -> SiteStudy:
         """After a restart it is made anew, from the terms that come with every message."""
         if self._current is None or self._current[0] != Terms(**raw):
             terms, study = self._accept(raw)
-            engagement = self._engage(terms, study, prepare_corpus(study, self._blank.workspace))
+            part = self._prepared(terms, study, prepare_corpus(study, self._blank.workspace))
             record = self._data_record(terms)
             # Other recordings give another split, and then what was trained on could be tested on.
-            if not record.exists() or record.read_text(encoding="utf-8") != engagement.data_key:
+            if not record.exists() or record.read_text(encoding="utf-8") != part.data_key:
                 raise Declined("The site's recordings or its folder have changed. Start the study again to enrol it.")
-            self._current = terms, engagement
+            self._current = terms, part
         return self._current[1]
 
     def _data_record(self, terms: Terms) -> Path:

@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import yaml
 
-from fl_aver.federation.deployment.site_app import Declined
+from fl_aver.deploy.rules import Declined
 from fl_aver.overrides import CONFIG_MODULE
 from fl_aver.settings import Plugin
 

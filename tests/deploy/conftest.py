@@ -3,18 +3,18 @@ import threading
 from concurrent.futures import Future
 
 import pytest
-from flwr.common.serde import message_to_proto
 
 from fl_aver.corpus.demo import Demo
 from fl_aver.deploy.coordinator import coordinate
-from fl_aver.deploy.proposal import for_sites
 from fl_aver.deploy.rules import Rules
 from fl_aver.deploy.site import Site
+from fl_aver.deploy.site_app import site_app
+from fl_aver.deploy.terms import for_sites
 from fl_aver.federation import link
-from fl_aver.federation.deployment import link_state, supernode
-from fl_aver.federation.deployment.federation import Federation
-from fl_aver.federation.deployment.site_app import site_app
-from fl_aver.federation.deployment.superlink import listen
+from fl_aver.federation.flower.transport import to_bytes
+from fl_aver.federation.transport import client, protocol
+from fl_aver.federation.transport.registry import Registry
+from fl_aver.federation.transport.server import listen
 from fl_aver.overrides import load_study
 
 ALLOW = ("tests.tiny.TinyAudio", "tests.tiny.TinyVideo")
@@ -44,7 +44,7 @@ class Labs:
         self.folder, self.recordings = folder, recordings
         with listen("127.0.0.1", 0) as listener:
             self.port = listener.getsockname()[1]
-        self.federation = Federation.create(folder / "federation", f"127.0.0.1:{self.port}")
+        self.federation = Registry.create(folder / "federation", f"127.0.0.1:{self.port}")
         self.invitations, self.nodes = {}, {}
         self.sent = []
         # Threads share PyTorch's generator and the cached networks, so one site works at a time.
@@ -59,14 +59,14 @@ class Labs:
             f"dataset.root={data or self.recordings / name}",
         )
         own = load_study(["dataset=folder", "partition=iid", "device=cpu", *places])
-        return Site(name, own, Rules(allow=ALLOW, **rules), folder, name, dismiss=lambda: self.nodes[name].stop())
+        return Site(name, own, Rules(allow=ALLOW, **rules), folder, name)
 
     def join(self, name, data=None, meddle=None, **rules):
         """`meddle(message, answer)` takes the place of `answer(message)`. The future ends as the site does."""
         if name not in self.invitations:
             self.invitations[name] = self.federation.invite(name)
-        node = self.nodes[name] = supernode.SuperNode(self.invitations[name], name, lambda _: None)
-        app, ended = site_app(self.site(name, data, **rules), self.folder / name / "sent.jsonl"), Future()
+        node = self.nodes[name] = client.Connection(self.invitations[name], name, lambda _: None)
+        app, ended = site_app(self.site(name, data, **rules), self.folder / name / "sent.jsonl", node.stop), Future()
 
         def in_turn(message):
             with self._turn:
@@ -74,7 +74,7 @@ class Labs:
 
         def answer(message):
             reply = meddle(message, in_turn) if meddle else in_turn(message)
-            self.sent.append((name, reply, message_to_proto(reply).SerializeToString()))
+            self.sent.append((name, reply, to_bytes(reply)))
             return reply
 
         def serve():
@@ -111,8 +111,8 @@ def new_labs(recordings, tmp_path_factory):
         return made[-1]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(link_state, "POLL_SECONDS", 0.5)
-        patch.setattr(supernode, "_RETRY_SECONDS", 0.1)
+        patch.setattr(protocol, "POLL_SECONDS", 0.5)
+        patch.setattr(client, "_RETRY_SECONDS", 0.1)
         patch.setattr(link, "RETRY_SECONDS", 0.1)
         yield new
         for labs in made:

@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from fl_aver.cli import app
+from fl_aver.deploy.status import read_status
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment.status import read_status
 from fl_aver.federation.flower.records import fields_of
 from fl_aver.results.folder import find_runs, read_run
 from tests.processes import start_command, wait_until

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from flwr.app import Message
 
-from fl_aver.deploy import coordinator
+from fl_aver.deploy import coordinator, study_grid
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment import study_grid
 from fl_aver.federation.flower.records import fields_of, pack, unpack
 from fl_aver.results.folder import find_runs
 from fl_aver.tensors import load_tensors

@@ -11,11 +11,10 @@ import pytest
 from flwr.app import ConfigRecord
 
 from fl_aver.corpus.splits import SpeakerIndependent
-from fl_aver.deploy.rules import Rules, read_rules
+from fl_aver.deploy.rules import Declined, Rules, read_rules
 from fl_aver.deploy.terms import terms_of
 from fl_aver.deploy.vetting import vet
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment.site_app import Declined
 from fl_aver.overrides import CONFIG_MODULE, load_study
 from fl_aver.settings import plain
 from fl_aver.study.config import Study

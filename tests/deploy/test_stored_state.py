@@ -12,15 +12,12 @@ import numpy as np
 import pytest
 
 from fl_aver.deploy.rules import read_rules
-from fl_aver.federation.deployment.credentials import new_key
-from fl_aver.federation.deployment.federation import Federation
-from fl_aver.federation.deployment.invitation import Invitation
-from fl_aver.federation.deployment.link_state import Mailboxes
-from fl_aver.federation.flower.records import assume_identity
 from fl_aver.federation.job import Job
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.ledger import Ledger
 from fl_aver.federation.protection.minimum import Safeguards
+from fl_aver.federation.transport.credentials import Invitation, new_key
+from fl_aver.federation.transport.registry import Registry
 
 
 @pytest.fixture
@@ -34,9 +31,8 @@ def job(stored):
 
 
 def test_a_federation_keeps_its_members_and_an_invitation_its_coordinator(stored):
-    assume_identity()
-    federation, file = Federation(stored / "federation"), stored / "lab-a.invitation.json"
-    assert Mailboxes(federation).member((stored / "federation/sites/lab-a.pem").read_bytes()).name == "lab-a"
+    federation, file = Registry(stored / "federation"), stored / "lab-a.invitation.json"
+    assert federation.key_of("lab-a") == (stored / "federation/sites/lab-a.pem").read_bytes()
     file.write_text(json.dumps(json.loads(file.read_bytes()) | {"key": new_key()}))
     old, new = Invitation.read(file), federation.invite("lab-b")
     assert (old.site, old.address, old.certificate) == ("lab-a", new.address, new.certificate)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fl_aver.corpus.clip_writer import write_clip
+from fl_aver.deploy.status import read_status, sole_use
 from fl_aver.features.media import FileRecording
-from fl_aver.federation.deployment.status import read_status, sole_use
 from fl_aver.federation.flower.records import fields_of, unpack
 from fl_aver.results.folder import find_runs
 from fl_aver.tensors import load_tensors

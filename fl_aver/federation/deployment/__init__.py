@@ -1,1 +1,1 @@
-"""Carries Flower messages between machines: membership, the SuperLink, its Grid, and the SuperNode."""
+"""`runtime=loopback`: a deployment, rehearsed on one machine."""

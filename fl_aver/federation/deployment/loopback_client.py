@@ -16,13 +16,13 @@ def main() -> None:
     brief = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
-    from flwr.app import Context, Error, Message, RecordDict
-    from flwr.common.constant import ErrorCode
+    from flwr.app import Context, Message, RecordDict
 
     from fl_aver.errors import UserError
     from fl_aver.federation.client_app import client_app
-    from fl_aver.federation.deployment.supernode import SuperNode
     from fl_aver.federation.flower.records import assume_identity
+    from fl_aver.federation.flower.transport import error_reply
+    from fl_aver.federation.transport.client import Connection
     from fl_aver.progress import console
 
     console.quiet = True
@@ -35,10 +35,12 @@ def main() -> None:
             return app(message, Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {}))
         except Exception as error:
             # Both ends are one user's, so nothing needs to be held back.
-            reason = str(error) if isinstance(error, UserError) else f"Client {client.name}: {traceback.format_exc()}"
-            return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
+            if isinstance(error, UserError):
+                return error_reply(message, str(error))
+            traceback.print_exc()
+            return error_reply(message, f"Client {client.name} failed: {error!r}")
 
-    SuperNode(invitation, "loopback", console.print).serve(answer)
+    Connection(invitation, "loopback", console.print).serve(answer)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A SuperLink on a loopback port, with one supervised process per client."""
+"""The real transport on a loopback port, with one supervised process per client."""
 
 import os
 import pickle
@@ -12,18 +12,16 @@ from pathlib import Path
 from flwr.app import Message
 
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment.federation import Federation
-from fl_aver.federation.deployment.grid import LinkGrid
-from fl_aver.federation.deployment.invitation import Invitation
-from fl_aver.federation.deployment.link_state import Mailboxes
-from fl_aver.federation.deployment.superlink import listen, superlink
-from fl_aver.federation.deployment.wire import HEARTBEAT_SECONDS
+from fl_aver.federation.transport.credentials import Invitation
+from fl_aver.federation.transport.grid import RemoteGrid
+from fl_aver.federation.transport.registry import Registry
+from fl_aver.federation.transport.server import Server, listen
 from fl_aver.training.client import Client
 
 _MOST_STARTS = 3
 
 
-class _Worker:
+class _ClientProcess:
     def __init__(self, invitation: Invitation, client: Client) -> None:
         self._name = client.name
         # It goes down a pipe to our own child, never to disk. The child reads it whole before its slow imports.
@@ -59,33 +57,21 @@ class _Worker:
             self._process = None
 
 
-class LoopbackGrid(LinkGrid):
-    """No client drops out, however busy the machine is, so results are those of any other runtime."""
+class LoopbackGrid(RemoteGrid):
+    def __init__(self, server: Server, processes: Mapping[str, _ClientProcess]) -> None:
+        super().__init__(server, list(processes))
+        self._processes = processes
 
-    def __init__(self, mailboxes: Mailboxes, workers: Mapping[str, _Worker]) -> None:
-        super().__init__(mailboxes)
-        self._workers = workers
-        self._supervise()
-
-    def get_node_ids(self) -> list[int]:
-        return [node.node_id for node in self._mailboxes.members()]
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        self._supervise()
-        return super().push_messages(messages)
+    def absence(self, site: str) -> None:
+        """No client drops out, however busy the machine is, so results are those of any other runtime."""
+        self._processes[site].keep_alive()
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        self._supervise()
         replies = super().pull_messages(message_ids)
         for reply in replies:
             if reply.has_error():
                 raise UserError(reply.error.reason)
         return replies
-
-    def _supervise(self) -> None:
-        for node in self._mailboxes.members():
-            self._workers[node.name].keep_alive()
-            self._mailboxes.acknowledge_node_heartbeat(node.node_id, HEARTBEAT_SECONDS)
 
 
 @contextmanager
@@ -93,11 +79,11 @@ def loopback_grid(clients: Sequence[Client]) -> Iterator[LoopbackGrid]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fl-aver-loopback-")))
         listener = stack.enter_context(listen("127.0.0.1", 0))
-        federation = Federation.create(folder, f"127.0.0.1:{listener.getsockname()[1]}")
-        mailboxes = stack.enter_context(superlink(federation, listener))
-        workers = {}
+        server = Server(Registry.create(folder, f"127.0.0.1:{listener.getsockname()[1]}"))
+        stack.enter_context(server.serving(listener))
+        processes = {}
         for number, client in enumerate(clients):
-            invitation = federation.invite(f"client-{number}")
-            workers[invitation.site] = _Worker(invitation, client)
-            stack.callback(workers[invitation.site].stop)
-        yield LoopbackGrid(mailboxes, workers)
+            invitation = server.registry.invite(f"client-{number}")
+            processes[invitation.site] = _ClientProcess(invitation, client)
+            stack.callback(processes[invitation.site].stop)
+        yield LoopbackGrid(server, processes)

@@ -2,19 +2,17 @@ import io
 
 import numpy as np
 import pytest
-from flwr.app import Array, ConfigRecord, Error, Message, RecordDict
+from flwr.app import Array, ConfigRecord, Message, RecordDict
 
-from fl_aver.federation.deployment.screening import screened
+from fl_aver.deploy.study_grid import screened
 from fl_aver.federation.flower.records import assume_identity, pack
 
 
-def reply(content):
-    assume_identity()
-    return Message(content, reply_to=Message(RecordDict(), 2, "train"))
-
-
 def reasons(contents, action):
-    return [each.error.reason if each.has_error() else None for each in screened(list(map(reply, contents)), action)]
+    assume_identity()
+    request = Message(RecordDict(), 2, action)
+    replies = screened({2: request}, [Message(content, reply_to=request) for content in contents])
+    return [each.error.reason if each.has_error() else None for each in replies]
 
 
 def petabytes():
@@ -44,7 +42,3 @@ def test_the_majority_sets_the_shape_of_statistics_even_if_the_odd_one_comes_fir
         None,
         None,
     ]
-
-
-def test_an_errors_text_cannot_steer_a_terminal():
-    assert reasons([Error(2, "\x1b[2Jhello" + "!" * 1000)], "train") == [" [2Jhello" + "!" * 491]

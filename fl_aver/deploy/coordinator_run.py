@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from fl_aver.api import REPORT
 from fl_aver.corpus.utterance import Holding
 from fl_aver.deploy.terms import fold_count
-from fl_aver.federation.deployment.wire import printable
+from fl_aver.federation.transport.protocol import printable
 from fl_aver.progress import console
 from fl_aver.report.page import write_report
 from fl_aver.results.folder import write_run
@@ -29,7 +29,7 @@ Words = Annotated[str, AfterValidator(printable)]
 
 
 @settings
-class Introduction:
+class Enrolment:
     """A site's answer to an enrolment. The corpus's title and caveats are those of its reader, not of its data."""
 
     name: str
@@ -40,13 +40,13 @@ class Introduction:
     branches: tuple[str, ...] = ()
 
 
-def write_global_run(
+def write_coordinator_run(
     study: Study,
     workspace: Workspace,
     config: dict[str, Any],
     facts: dict[str, Any],
     trainings: Mapping[Place, Sequence[Training]],
-    sites: Sequence[Introduction],
+    sites: Sequence[Enrolment],
     counts: Sequence[dict[str, Any]],
     unreported: Sequence[str],
 ) -> Run:

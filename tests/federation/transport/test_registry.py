@@ -3,13 +3,13 @@ import stat
 import pytest
 
 from fl_aver.errors import UserError
-from fl_aver.federation.deployment.federation import Federation
-from fl_aver.federation.deployment.invitation import Invitation
+from fl_aver.federation.transport.credentials import Invitation
+from fl_aver.federation.transport.registry import Registry
 
 
 @pytest.fixture
 def federation(tmp_path):
-    return Federation.create(tmp_path / "federation", "fl.example.org")
+    return Registry.create(tmp_path / "federation", "fl.example.org")
 
 
 def test_only_the_owner_can_read_keys_and_the_coordinator_keeps_no_sites_secret(federation, tmp_path):
@@ -26,7 +26,7 @@ def test_only_the_owner_can_read_keys_and_the_coordinator_keeps_no_sites_secret(
     ("given", "kept"), [("Host.org", "host.org:9443"), ("10.0.0.1:80", "10.0.0.1:80"), ("[::1]:80", "[::1]:80")]
 )
 def test_addresses(tmp_path, given, kept):
-    assert Federation.create(tmp_path, given).address == kept
+    assert Registry.create(tmp_path, given).address == kept
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_addresses(tmp_path, given, kept):
 )
 def test_a_bad_address_leaves_nothing_behind(tmp_path, address):
     with pytest.raises(UserError):
-        Federation.create(tmp_path / "federation", address)
+        Registry.create(tmp_path / "federation", address)
     assert not (tmp_path / "federation").exists()
 
 
@@ -43,16 +43,16 @@ def test_bad_and_taken_names_are_refused(federation, name):
     federation.invite("lab")
     with pytest.raises(UserError):
         federation.invite(name)
-    assert list(federation.sites()) == ["lab"]
+    assert federation.sites() == ["lab"]
 
 
 def test_nothing_is_overwritten(federation, tmp_path):
     with pytest.raises(UserError, match="in use"):
-        Federation.create(federation.folder, "other.org")
+        Registry.create(federation.folder, "other.org")
     (tmp_path / "a.json").write_text("mine")
     with pytest.raises(UserError, match="exists already"):
         federation.invite("a", tmp_path / "a.json")
-    assert federation.sites() == {}
+    assert federation.sites() == []
 
 
 def test_revoking_suggests_the_nearest_name(federation):

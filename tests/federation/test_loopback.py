@@ -36,7 +36,7 @@ def test_predictions_are_those_of_inprocess_even_if_a_client_is_killed(tiny_stud
     def push_and_kill(grid, messages):
         ids = push(grid, messages)
         if messages[0].metadata.message_type == "evaluate" and not killed:
-            killed.append(next(iter(grid._workers.values()))._process)
+            killed.append(next(iter(grid._processes.values()))._process)
             killed[0].kill()
         return ids
 
@@ -44,7 +44,7 @@ def test_predictions_are_those_of_inprocess_even_if_a_client_is_killed(tiny_stud
     real = run_study(tiny_study(*study, "runtime=loopback", f"cache_dir={tmp_path}/other"))
     assert killed[0].returncode == -signal.SIGKILL
     assert clients_of(os.getpid()) == []
-    assert "superlink" not in [thread.name for thread in threading.enumerate()]
+    assert "transport" not in [thread.name for thread in threading.enumerate()]
     pd.testing.assert_frame_equal(real.predictions, run_study(tiny_study(*study)).predictions, check_exact=True)
 
 

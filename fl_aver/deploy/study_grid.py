@@ -1,20 +1,20 @@
-"""The Grid of one real study. Its sites are fixed, and a site that is down keeps its place among them."""
+"""The Grid of one real study. It adds the terms to each message, screens the replies, and keeps the status."""
 
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from flwr.app import ConfigRecord, Message
-from flwr.common.constant import ErrorCode
 
-from fl_aver.federation.deployment.grid import LinkGrid
-from fl_aver.federation.deployment.link_state import Mailboxes
-from fl_aver.federation.deployment.screening import screened
-from fl_aver.federation.deployment.status import SiteState, Status, write_status
-from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, VERSION
-from fl_aver.federation.flower.records import assume_identity, fields_of, pack
+from fl_aver.deploy.status import SiteState, Status, write_status
+from fl_aver.deploy.terms import CONCLUDE, DISMISS, ENROL, TERMS_RECORD
+from fl_aver.federation.flower.records import fields_of, pack, unpack
+from fl_aver.federation.flower.transport import error_reply, is_absent
+from fl_aver.federation.transport.grid import RemoteGrid
+from fl_aver.federation.transport.protocol import VERSION
+from fl_aver.federation.transport.server import Server
 from fl_aver.files import write_text
 from fl_aver.hashing import digest
 
@@ -37,12 +37,10 @@ class Unanswered(Exception):
         self.absent = absent
 
 
-class StudyGrid(LinkGrid):
-    def __init__(self, mailboxes: Mailboxes, sites: Sequence[str], folder: Path) -> None:
-        super().__init__(mailboxes)
-        assume_identity()
-        self._folder = folder
-        self._nodes = {node.node_id: node for node in mailboxes.members() if node.name in sites}
+class StudyGrid(RemoteGrid):
+    def __init__(self, server: Server, sites: Sequence[str]) -> None:
+        super().__init__(server, sites)
+        self.registry = server.registry
         self._terms, self._study = "", ""
         self._doing: tuple[str, int | None] = ("waiting for the sites", None)
         self._status: Status | None = None
@@ -51,28 +49,21 @@ class StudyGrid(LinkGrid):
         """Sends `terms` with every message from now on. `study` is the key under which answers are remembered."""
         self._terms, self._study = json.dumps(terms), study
 
-    def get_node_ids(self) -> list[int]:
-        return list(self._nodes)
-
-    def absent(self) -> list[str]:
-        return [name for name, state in self._publish().sites.items() if state == "not connected"]
-
     def wait_for_sites(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        with self._mailboxes.lock:
-            while self.absent() and time.monotonic() < deadline:
-                self._mailboxes.changed.wait(0.5)
+        while "not connected" in self._publish().sites.values() and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def ask(
         self, action: str, questions: Mapping[str, Mapping[str, Any]], timeout: float
     ) -> dict[str, dict[str, Any] | Unanswered]:
         """One question for each named site."""
-        nodes = {node.name: node_id for node_id, node in self._nodes.items()}
+        nodes = {name: node for node, name in self.sites.items()}
         messages = [Message(pack(fields), nodes[name], action) for name, fields in questions.items()]
         answers: dict[str, dict[str, Any] | Unanswered]
         answers = dict.fromkeys(questions, Unanswered(f"No answer in federation.timeout={timeout:g} seconds.", False))
         for reply in self.send_and_receive(messages, timeout=timeout):
-            answers[self._nodes[reply.metadata.src_node_id].name] = _answer(reply)
+            answers[self.sites[reply.metadata.src_node_id]] = _answer(reply)
         return answers
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
@@ -81,10 +72,8 @@ class StudyGrid(LinkGrid):
             message.content[TERMS_RECORD] = ConfigRecord({"json": self._terms})
         if messages:
             self._doing = _activity(messages[0])
-        with self._mailboxes.lock:
-            message_ids = super().push_messages(messages)
-            self._publish()
-        return message_ids
+        self._publish(working=messages)
+        return super().push_messages(messages)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         replies = super().pull_messages(message_ids)
@@ -96,7 +85,7 @@ class StudyGrid(LinkGrid):
         if not requests:
             return []
         action = next(iter(requests.values())).metadata.message_type
-        replies = screened(super().send_and_receive(requests.values(), timeout=timeout), action)
+        replies = screened(requests, super().send_and_receive(requests.values(), timeout=timeout))
         if action in (ENROL, _INTRODUCE):
             return [self._remembered(requests[reply.metadata.src_node_id], reply) for reply in replies]
         return replies
@@ -106,32 +95,56 @@ class StudyGrid(LinkGrid):
 
         An upgrade changes its answers, so those to another version do not count.
         """
-        node, training = self._nodes[request.metadata.dst_node_id], fields_of(request).get("job", {}).get("training")
-        key = digest(VERSION, self._study, node.public_key.hex(), request.metadata.message_type, training)
-        path, answer = self._folder / "answers" / f"{key}.json", _answer(reply)
+        site, training = self.sites[request.metadata.dst_node_id], fields_of(request).get("job", {}).get("training")
+        key = digest(VERSION, self._study, site, request.metadata.message_type, training)
+        path, answer = self.registry.folder / "answers" / f"{key}.json", _answer(reply)
         if isinstance(answer, dict):
-            answer["name"] = node.name  # A site is who its key says, not who it claims to be.
+            answer["name"] = site  # A site is who its key says, not who it claims to be.
             write_text(path, json.dumps(answer))
         elif answer.absent and path.exists():
             answer = json.loads(path.read_bytes())
         return Message(pack(answer), reply_to=request) if isinstance(answer, dict) else reply
 
-    def _publish(self) -> Status:
-        online = self._mailboxes.online()
-        working = {message.metadata.dst_node_id for message in self._sent.values()}
+    def _publish(self, working: Iterable[Message] = ()) -> Status:
+        busy = {message.metadata.dst_node_id for message in (*working, *(sent for sent, _ in self._awaited.values()))}
         states: dict[str, SiteState] = {
-            node.name: "not connected" if node_id not in online else "working" if node_id in working else "connected"
-            for node_id, node in self._nodes.items()
+            site: "not connected" if not self._server.is_connected(site) else "working" if node in busy else "connected"
+            for node, site in self.sites.items()
         }
         if (status := Status(*self._doing, states)) != self._status:
-            write_status(self._folder, status)
+            write_status(self.registry.folder, status)
             self._status = status
         return status
 
 
+def screened(requests: Mapping[int, Message], replies: Sequence[Message]) -> list[Message]:
+    """Turns replies that could trip the server up into errors, which a round's quorum then deals with."""
+    layouts = [_layout(reply) for reply in replies]
+    counts = Counter(layout for layout in layouts if layout is not None)
+    kept = []
+    for reply, layout in zip(replies, layouts, strict=True):
+        request = requests[reply.metadata.src_node_id]
+        if layout is None:
+            reply = reply if reply.has_error() else error_reply(request, "its reply is malformed")
+        elif request.metadata.message_type == "query.statistics" and counts[layout] < max(counts.values()):
+            # The server has no data from which it could know these shapes, so the majority decides.
+            reply = error_reply(request, "its statistics have other shapes than the other sites'")
+        kept.append(reply)
+    return kept
+
+
+def _layout(reply: Message) -> Hashable:
+    try:
+        fields, tensors = unpack(reply)
+        layout = frozenset((name, array.dtype.name, array.shape) for name, array in tensors.items())
+    except Exception:  # NumPy's reader fails on foreign bytes in many ways, from TokenError to MemoryError.
+        return None
+    return layout if isinstance(fields, dict) else None
+
+
 def _answer(reply: Message) -> dict[str, Any] | Unanswered:
     if reply.has_error():
-        return Unanswered(str(reply.error.reason), absent=reply.error.code == ErrorCode.NODE_UNAVAILABLE)
+        return Unanswered(str(reply.error.reason), absent=is_absent(reply))
     return fields_of(reply)
 
 

@@ -1,50 +1,53 @@
 """The door through which every message enters a site, and every reply leaves it."""
 
 import json
+import secrets
 import traceback
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from flwr.app import ArrayRecord, Context, Error, Message, RecordDict
-from flwr.common.constant import ErrorCode
+from flwr.app import ArrayRecord, Context, Message, RecordDict
 
+from fl_aver.deploy.rules import Rules
+from fl_aver.deploy.site import Site
+from fl_aver.deploy.status import sole_use
+from fl_aver.deploy.terms import CONCLUDE, DISMISS, ENROL, TERMS_RECORD
 from fl_aver.errors import describe_failure
 from fl_aver.federation.client_app import client_app
-from fl_aver.federation.deployment.wire import CONCLUDE, DISMISS, ENROL, TERMS_RECORD, printable
 from fl_aver.federation.flower.records import assume_identity, fields_of, pack
+from fl_aver.federation.flower.transport import error_reply
 from fl_aver.federation.privacy import Withheld
-from fl_aver.federation.protection.minimum import Safeguards
+from fl_aver.federation.transport.client import Connection
+from fl_aver.federation.transport.credentials import Invitation, write_private
+from fl_aver.federation.transport.protocol import printable
+from fl_aver.hashing import digest
 from fl_aver.progress import console
-from fl_aver.training.client import Client
+from fl_aver.study.config import Study
+from fl_aver.study.housekeeping import using_cache
 
 _FAILED = "It could not answer. The reason stays at the site, in the output of its `fl-aver client join`."
 
 
-class Declined(Withheld):
-    """The coordinator gets the reason, so that holds nothing of the site's data. `at_home` is for the site alone."""
-
-    def __init__(self, reason: str, at_home: str = "") -> None:
-        super().__init__(reason)
-        self.at_home = at_home
-
-
-class Host(Protocol):
-    """What decides for a site. `terms` and `job` are the coordinator's JSON, not yet checked."""
-
-    safeguards: Safeguards
-
-    def enrol(self, terms: Any) -> dict[str, Any]: ...
-
-    def client_for(self, terms: Any, job: Any) -> Client: ...
-
-    def conclude(self, terms: Any, fields: dict[str, Any]) -> dict[str, Any]: ...
-
-    def dismiss(self) -> None: ...
+def join(invitation: Invitation, own: Study, rules: Rules, folder: Path, stay: bool = False) -> None:
+    """Takes part in one study, or with `stay` in every one. Of `own`, only the settings of this machine count."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if all(path.name == "site.yaml" for path in folder.iterdir()):
+        folder.chmod(0o700)
+    with (
+        sole_use(folder, f"Another site is running in {folder}. Stop it, or give this one its own --folder."),
+        using_cache(own.cache_dir.expanduser().resolve(), own.cache_limit_gb),
+    ):
+        if not (folder / "secret").exists():
+            write_private(folder / "secret", secrets.token_hex(32))
+        secret = (folder / "secret").read_text(encoding="utf-8")
+        connection = Connection(invitation, digest("installation", secret), console.print)
+        site = Site(invitation.site, own, rules, folder, secret)
+        connection.serve(site_app(site, folder / "sent.jsonl", dismiss=(lambda: None) if stay else connection.stop))
 
 
-def site_app(host: Host, log: Path) -> Callable[[Message], Message]:
+def site_app(site: Site, log: Path, dismiss: Callable[[], None]) -> Callable[[Message], Message]:
     assume_identity()
     state = RecordDict()
 
@@ -53,15 +56,15 @@ def site_app(host: Host, log: Path) -> Callable[[Message], Message]:
         del message.content[TERMS_RECORD]
         action, fields = message.metadata.message_type, fields_of(message)
         if action == ENROL:
-            return Message(pack(host.enrol(terms)), reply_to=message)
+            return Message(pack(site.enrol(terms)), reply_to=message)
         if action == CONCLUDE:
-            return Message(pack(host.conclude(terms, fields)), reply_to=message)
+            return Message(pack(site.conclude(terms, fields)), reply_to=message)
         if action == DISMISS:
-            host.dismiss()
+            dismiss()
             return Message(pack({}), reply_to=message)
-        client = host.client_for(terms, fields["job"])
+        client = site.client_for(terms, fields["job"])
         context = Context(message.metadata.run_id, message.metadata.dst_node_id, {}, state, {})
-        return client_app(lambda _context: client, host.safeguards)(message, context)
+        return client_app(lambda _context: client, site.safeguards)(message, context)
 
     def answer(message: Message) -> Message:
         reply = _guarded(reply_to, message)
@@ -83,7 +86,7 @@ def _guarded(reply_to: Callable[[Message], Message], message: Message) -> Messag
         told = describe_failure(error)
         console.print(*map(printable, (f"Error: {told}" if told else traceback.format_exc()).splitlines()), sep="\n")
         reason = _FAILED
-    return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, reason), reply_to=message)
+    return error_reply(message, reason)
 
 
 def _entry(reply: Message) -> dict[str, Any]:

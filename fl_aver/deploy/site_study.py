@@ -8,7 +8,7 @@ from typing import Any
 from fl_aver.api import REPORT
 from fl_aver.corpus.holdings import make_folds
 from fl_aver.corpus.utterance import Listing, Subset
-from fl_aver.federation.deployment.site_app import Declined
+from fl_aver.deploy.rules import Declined
 from fl_aver.federation.job import Job
 from fl_aver.hashing import digest
 from fl_aver.report.page import write_report
@@ -56,7 +56,7 @@ class SiteClient(Client):
 
 
 @dataclass(frozen=True)
-class Engagement:
+class SiteStudy:
     study: Study
     classes: tuple[str, ...]
     listing: Listing

@@ -2,17 +2,27 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from fl_aver.corpus.names import natural
 from fl_aver.errors import UserError, suggestion
-from fl_aver.federation.deployment.credentials import new_certificate, new_key, public_half, write_private
-from fl_aver.federation.deployment.invitation import SITE_NAME, Invitation, join_address, split_address
+from fl_aver.federation.transport.credentials import (
+    SITE_NAME,
+    Invitation,
+    join_address,
+    new_certificate,
+    new_key,
+    public_half,
+    split_address,
+    write_private,
+)
 
 
 @dataclass(frozen=True)
-class Federation:
+class Registry:
     folder: Path
 
     def __post_init__(self) -> None:
@@ -48,16 +58,24 @@ class Federation:
     def key_file(self) -> Path:
         return self.folder / "key.pem"
 
-    def sites(self) -> dict[str, bytes]:
-        """Each member's public key. It is read afresh, so a revocation holds for a study that is running."""
-        names = [path.stem for path in sorted((self.folder / "sites").glob("*.pem"))]
-        return {name: key for name in names if (key := self.key_of(name))}
+    def sites(self) -> list[str]:
+        return sorted(path.stem for path in (self.folder / "sites").glob("*.pem"))
 
     def key_of(self, site: str) -> bytes | None:
+        """A member's public key. It is read afresh, so a revocation holds for a study that is running."""
         try:
-            return self._key_file(site).read_bytes()
+            return self._key_file(site).read_bytes() if re.fullmatch(SITE_NAME, site) else None
         except FileNotFoundError:
             return None
+
+    def chosen(self, wanted: Sequence[str]) -> list[str]:
+        """The `wanted` sites in order, or else all."""
+        if not (members := self.sites()):
+            raise UserError("The federation has no sites. Invite one with: fl-aver server invite NAME")
+        for site in wanted:
+            if site not in members:
+                raise UserError(f"No site is called '{site}'. {suggestion(site, members)}")
+        return sorted(set(wanted or members), key=natural)
 
     def invite(self, site: str, to: Path | None = None) -> Invitation:
         """The site's private key is in the invitation alone."""
@@ -75,8 +93,7 @@ class Federation:
         return invitation
 
     def revoke(self, site: str) -> None:
-        if site not in (sites := self.sites()):
-            raise UserError(f"No site is called '{site}'. {suggestion(site, sites) if sites else 'None is invited.'}")
+        self.chosen([site])
         self._key_file(site).unlink()
 
     def _key_file(self, site: str) -> Path:
