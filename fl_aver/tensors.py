@@ -1,6 +1,7 @@
 """Named arrays, and the checksummed safetensors files that hold them."""
 
 import json
+import os
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,10 +32,14 @@ def save_tensors(path: Path, tensors: Mapping[str, np.ndarray], facts: Mapping[s
     # One entry, since safetensors writes several in an order that changes from run to run.
     metadata = {"fl-aver": f"{_checksum(packed, text)} {text}"}
     with replacing(path) as scratch:
+        # safetensors makes a file that only its owner can read, whatever the umask says.
+        scratch.touch()
+        mode = scratch.stat().st_mode
         try:
             save_file(packed, scratch, metadata)
         except SafetensorError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
+        scratch.chmod(mode)
 
 
 def load_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
@@ -44,6 +49,9 @@ def load_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
             tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
             checksum, _, text = (file.metadata() or {}).get("fl-aver", "").partition(" ")
     except (SafetensorError, FileNotFoundError) as error:
+        # safetensors says the same of a file that it may not read.
+        if path.exists() and not os.access(path, os.R_OK):
+            raise PermissionError(f"You may not read {path}. Its owner can allow it with: chmod a+r FILE") from error
         raise DamagedFile(path) from error
     if checksum != _checksum(tensors, text):
         raise DamagedFile(path)
