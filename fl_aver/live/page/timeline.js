@@ -5,6 +5,8 @@ import { GREY, palette } from "./dom.js";
 const SPAN = 30;
 const AXIS = 20;
 const RIBBON = 20;
+// In seconds. The first point after a gap reaches this far back, so that it shows even if it is the only one.
+const FIRST_WIDTH = 1;
 
 export class Timeline {
   points = [];
@@ -27,7 +29,8 @@ export class Timeline {
 
   // `time` is in seconds of the source, so the timeline stands still while a file is paused.
   add(time, { emotion, probabilities }) {
-    if (this.#interrupted) this.points.push({ time, emotion: null });
+    const since = Math.max(time - FIRST_WIDTH, this.points.at(-1)?.time ?? -Infinity);
+    if (this.#interrupted) this.points.push({ time: since, emotion: null });
     this.#interrupted = false;
     this.points = [...this.points.filter((point) => point.time > time - SPAN - 2), { time, emotion, probabilities }];
     this.draw();
