@@ -5,6 +5,15 @@ from pathlib import Path
 from fl_aver.corpus.digests import file_digest
 from fl_aver.errors import UserError
 
+# The commit of each model that a shipped config names, so that all machines get the same weights, whenever they ask.
+REVISIONS = {
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "openai/whisper-small": "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "timm/mobilenetv2_100.ra_in1k": "5afa12513b048c79b9147a5d210e9bdc50035481",
+}
+
 
 def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
     """`source` is a file, a folder that holds `filename`, or the name of a model on the Hugging Face hub."""
@@ -18,10 +27,11 @@ def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
 
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    revision = REVISIONS.get(source)
     try:
         # Looking in the cache first means that a run with cached weights opens no connection.
-        cached = try_to_load_from_cache(source, filename)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(source, filename))
+        cached = try_to_load_from_cache(source, filename, revision=revision)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(source, filename, revision=revision))
     except Exception as error:
         raise UserError(
             f"{missing}: the download failed ({type(error).__name__}). "
