@@ -1,8 +1,8 @@
 defaults:
   - _self_
   - dataset: demo
-  - split: speaker_dependent
-  - partition: speakers
+  - split: auto
+  - partition: auto
   - audio: cnn
   - video: mobilenet
   - text: none
@@ -47,7 +47,8 @@ conditions:
   flip_labels: true
   update_scale: 1.0
 
-arms: [local, federated, centralized]
+arms: [local, federated, centralized]  # and others: each client is scored with a model that is trained without it
+refit: false  # after the scores, train model/ on all recordings
 seeds: [0]
 device: auto
 threads: 1  # per client; it changes the last bits of a result, so every runtime honours it

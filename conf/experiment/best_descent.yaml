@@ -7,3 +7,4 @@ defaults:
 
 federation:
   rounds: 20
+refit: false

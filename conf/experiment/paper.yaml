@@ -1,7 +1,7 @@
 # @package _global_
 # The AVER paper's set-up: six emotions, three clients, one take in five for testing, and a private video head.
 defaults:
-  - override /split: speaker_dependent
+  - override /split: auto
   - override /audio: cnn
   - override /video: mobilenet
 

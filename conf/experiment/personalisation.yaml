@@ -2,7 +2,7 @@
 # Does a client do better on its own speakers with a model of its own?
 defaults:
   - best_descent
-  - override /split: speaker_dependent
+  - override /split: auto
 
 hydra:
   sweeper:

@@ -29,7 +29,8 @@ class LinearBranch(Branch):
         return self.solver == "descent"
 
     def linear_head(self, features: int, classes: int) -> "Network":
-        from fl_aver.models.linear_head import Discriminant, DiscriminantHead, LinearHead
+        from fl_aver.models.discriminant import Discriminant, DiscriminantHead
+        from fl_aver.models.linear_head import LinearHead
 
         if self.descends:
             return LinearHead(features, classes)

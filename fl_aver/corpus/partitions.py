@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import ClassVar
 
 import numpy as np
@@ -20,6 +21,8 @@ from fl_aver.settings import Plugin, Positive, settings
 class Partition(Plugin, ABC):
     title: ClassVar[str]
     mixes_speakers: ClassVar[bool] = False
+    # Whether clients are sites, each with its own people and labels. If not, they are slices of one corpus.
+    sites: ClassVar[bool] = False
 
     @abstractmethod
     def assign(self, pool: Holding, clients: int, stream: np.random.Generator) -> dict[str, str]:
@@ -76,6 +79,14 @@ class Speakers(Partition):
 
 
 @settings
+class Auto(Speakers):
+    """The clients that the corpus names, or else whole speakers."""
+
+    def suited_to(self, utterances: Sequence[Utterance]) -> Partition:
+        return (Given() if any(u.client for u in utterances) else Speakers()).suited_to(utterances)
+
+
+@settings
 class PerSpeaker(Partition):
     title: ClassVar[str] = "one client per speaker"
 
@@ -87,7 +98,11 @@ class PerSpeaker(Partition):
 
 @settings
 class Given(Partition):
-    title: ClassVar[str] = "clients as given"
+    title: ClassVar[str] = "sites, each tested on its own recordings"
+    sites: ClassVar[bool] = True
+
+    def suited_to(self, utterances: Sequence[Utterance]) -> Partition:
+        return _GivenSlices() if any(u.subset == "test" and not u.client for u in utterances) else self
 
     def assign(self, pool: Holding, clients: int, stream: np.random.Generator) -> dict[str, str]:
         given = {u.id: u.client for u in pool.utterances if u.client}
@@ -101,8 +116,16 @@ class Given(Partition):
 
 
 @settings
+class _GivenSlices(Given):
+    """Test rows that name no client are a test set for everyone."""
+
+    title: ClassVar[str] = "clients as given"
+    sites: ClassVar[bool] = False
+
+
+@settings
 class Mixing(Partition, ABC):
-    """Deals single training utterances, whoever speaks them. Held-out ones follow those that they are most like."""
+    """Deals single training utterances, whoever speaks them."""
 
     mixes_speakers: ClassVar[bool] = True
 
@@ -119,9 +142,14 @@ class Mixing(Partition, ABC):
         by_emotion = grouped(sorted(train, key=lambda u: (u.emotion, u.speaker)), lambda u: u.emotion)
         hands = self.deal([[u.id for u in takes] for takes in by_emotion.values()], clients, stream)
         holder = {utterance: str(number) for number, hand in enumerate(hands, 1) for utterance in hand}
-        return (
-            holder | _following(pool.validation, train, holder, stream) | _following(pool.test, train, holder, stream)
-        )
+        validation, test = (self.deal_held(held, train, holder, stream) for held in (pool.validation, pool.test))
+        return holder | validation | test
+
+    def deal_held(
+        self, held: Sequence[Utterance], train: Sequence[Utterance], holder: dict[str, str], stream: np.random.Generator
+    ) -> dict[str, str]:
+        """Held-out utterances follow the training utterances that they are most like, so they share their skew."""
+        return _following(held, train, holder, stream)
 
 
 @settings
@@ -131,6 +159,14 @@ class Iid(Mixing):
     def deal(self, emotions: list[list[str]], clients: int, stream: np.random.Generator) -> list[list[str]]:
         line = [utterance for takes in emotions for utterance in takes]
         return [line[client::clients] for client in range(clients)]
+
+    def deal_held(
+        self, held: Sequence[Utterance], train: Sequence[Utterance], holder: dict[str, str], stream: np.random.Generator
+    ) -> dict[str, str]:
+        """Blind to the training takes: a small client would otherwise be tested on just what it had learnt."""
+        names = shuffled(sorted(set(holder.values())), stream)
+        line = sorted(shuffled(held, stream), key=lambda u: (u.emotion, u.speaker))
+        return {utterance.id: name for utterance, name in zip(line, cycle(names))}
 
 
 @settings

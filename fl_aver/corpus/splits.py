@@ -15,6 +15,8 @@ from fl_aver.errors import UserError
 from fl_aver.hashing import random_stream
 from fl_aver.settings import Count, Plugin, settings
 
+_USUAL_TEST = 0.2
+
 
 def _one_list_per_fold(value: object) -> object:
     if value is None or (_is_filled_list(value) and all(map(_is_filled_list, value))):
@@ -35,16 +37,30 @@ def holding_out(pool: Holding, validation: Collection[str]) -> Holding:
 
 @settings
 class Split(Plugin, ABC):
-    """Splits the pooled corpus, so that the same utterances are tested whoever holds them."""
+    """Splits a corpus before it is dealt, so the same utterances are tested whoever holds them, or each site's own."""
 
     title: ClassVar[str]
-    # Whether every client is scored on the whole test set, or on its own part of it.
+    # Whether every slice of a corpus is scored on the whole test set, or on its own part of it.
     shared_test: ClassVar[bool] = True
 
-    test: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    test: Annotated[float, Field(gt=0, lt=1)] = _USUAL_TEST
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.15
     folds: Count | None = None
     test_speakers: Annotated[tuple[tuple[str, ...], ...] | None, BeforeValidator(_one_list_per_fold)] = None
+    # Whether a corpus's own test subset comes first, as long as no setting above asks for another.
+    follow_subsets: bool = False
+
+    @property
+    def draws_test(self) -> bool:
+        """False where the test utterances are named. Those are then looked up among all sites at once."""
+        return not self.test_speakers
+
+    def suited_to(self, utterances: Sequence[Utterance]) -> "Split":
+        """The split that is in fact used for these utterances."""
+        untouched = (self.test, self.folds, self.test_speakers) == (_USUAL_TEST, None, None)
+        if self.follow_subsets and untouched and any(u.subset == "test" for u in utterances):
+            return Official(validation=self.validation)
+        return self
 
     @abstractmethod
     def test_sets(self, utterances: Sequence[Utterance], seed: int) -> list[set[str]]:
@@ -125,17 +141,24 @@ class SpeakerIndependent(Split):
 
 @settings
 class Official(Split):
-    """The corpus's own subsets. `validation` applies only where it has no validation subset, or is 0."""
+    """The corpus's own subsets, in which an unmarked utterance trains.
+
+    `validation` applies only where the corpus has no validation subset, or is 0.
+    """
 
     title: ClassVar[str] = "official split"
+
+    @property
+    def draws_test(self) -> bool:
+        return False
 
     def test_sets(self, utterances: Sequence[Utterance], seed: int) -> list[set[str]]:
         if self.test_speakers or self.folds not in (None, 1):
             raise UserError("split=official has one fixed test set. Set split.folds and split.test_speakers to null.")
-        subsets = {utterance.subset for utterance in utterances}
-        if None in subsets or not {"train", "test"} <= subsets:
+        subsets = {utterance.subset or "train" for utterance in utterances}
+        if not {"train", "test"} <= subsets:
             raise UserError(
-                "split=official needs a corpus that puts every utterance in its own train, validation or test subset "
+                "split=official needs a corpus that marks some utterances as test, and leaves some to train on "
                 "(in a manifest, the column 'subset'). Use split=speaker_dependent or split=speaker_independent."
             )
         return [{u.id for u in utterances if u.subset == "test"}]

@@ -17,8 +17,10 @@ from fl_aver.inference.presence import Check
 from fl_aver.settings import pluggable, settings
 from fl_aver.training.decision import Fusion, Voting
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
+# Stands among the clients for the model that suits people from none of the sites.
+GENERAL = "general"
 # Where a run folder and an export keep their models, in order of preference.
 SUBFOLDERS = ("model", "int8", "float")
 
@@ -43,6 +45,8 @@ class SavedBranch:
     # By client, the files that make up its network. Later files' tensors replace earlier ones'. A client is absent
     # if it had nothing to train this branch on.
     weights: dict[str, Annotated[tuple[FileName, ...], Field(min_length=1)]]
+    # By client, the classes that this branch may give it, if not all: those that it uses and its network has seen.
+    classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     # What a recording must have, or else this branch gives no signal.
     needs: tuple[Check, ...] = ()
     # The copy of each of the front end's assets.
@@ -66,7 +70,8 @@ class Bundle:
     @property
     def personal(self) -> bool:
         """Whether it matters which client's model is used."""
-        return len({tuple(saved.weights.get(name) for saved in self.branches.values()) for name in self.clients}) > 1
+        parts = [by_client for saved in self.branches.values() for by_client in (saved.weights, saved.classes)]
+        return len({tuple(part.get(name) for part in parts) for name in self.clients}) > 1
 
     @property
     def default_client(self) -> str:
@@ -101,10 +106,14 @@ class Bundle:
         """Without the other clients' names and weights."""
         self.known(client)
         branches = {
-            name: replace(saved, weights={client: saved.weights[client]} if client in saved.weights else {})
+            name: replace(saved, weights=_of(client, saved.weights), classes=_of(client, saved.classes))
             for name, saved in self.branches.items()
         }
         return replace(self, clients=(client,), branches=branches)
+
+
+def _of(client: str, by_client: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    return {client: by_client[client]} if client in by_client else {}
 
 
 class DamagedModel(UserError):

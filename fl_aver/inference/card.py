@@ -45,10 +45,26 @@ def _model(bundle: Bundle) -> Iterator[str]:
     yield f"- Classes: {_text(', '.join(bundle.classes))}"
     branches = (f"{name} ({type(saved.branch).__name__})" for name, saved in bundle.branches.items())
     yield f"- Branches: {', '.join(branches)}"
-    yield f"- Training: the {facts['arm']} arm, seed {facts['seed']}, fold {facts['fold']}"
+    yield f"- Training: the {facts['arm']} arm, seed {facts['seed']}"
+    yield f"- Recordings that it has seen: {_seen(facts)}"
     if bundle.personal:
         yield f"- Each client has its own model: {_text(', '.join(bundle.clients))}."
         yield f"  The default is {_text(bundle.default_client)}; `--client` chooses another."
+
+
+def _seen(facts: dict[str, Any]) -> str:
+    seen = facts.get("seen", {})
+    words = f"those that fold {facts['fold']} trains on."
+    if seen.get("refit"):
+        words = "all but those that are marked as test or kept for validation." if seen["held_out"] else "all."
+        words += " It was trained after the scores below were measured, which are those of the folds' models."
+    if not seen.get("utterances"):
+        return words
+    speakers = f" of {seen['speakers']:,} speakers" if seen["speakers"] else ""
+    words += f" That is {seen['utterances']:,} utterances{speakers}, with {seen['held_out']:,} held out"
+    if not facts["protocol"].get("own_test_sets"):
+        return f"{words}."
+    return f"{words}, at: {', '.join(f'{_text(site)} ({count:,})' for site, count in seen['clients'].items())}."
 
 
 def _data(protocol: dict[str, Any]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, 
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
 from fl_aver.inference.packages import needing
 from fl_aver.inference.presence import Check, finds_faces, require
-from fl_aver.training.decision import softmax, vote
+from fl_aver.training.decision import among, decide, vote
 
 Probabilities = dict[str, float]
 
@@ -103,6 +103,10 @@ class Predictor:
                 needs = saved.needs if checked else ()
                 self._scorers[name] = _Scorer(bundle.front_end(saved, folder), needs, engine.encoder(saved), network)
         self.modalities = tuple(self._scorers)
+        self._allowed = {
+            name: np.isin(self.classes, saved.classes.get(client, self.classes))
+            for name, saved in bundle.branches.items()
+        }
 
     @cached_property
     def needs_face(self) -> bool:
@@ -123,21 +127,22 @@ class Predictor:
                 no_signal[name] = str(absence)
                 continue
             scores, rows["hidden"][name] = np.hsplit(outputs, [len(self.classes)])
-            voted[name] = self._vote(scores)
+            voted[name] = self._vote(name, scores)
         for name, (branch, network) in self._fusions.items():
             if len(window := branch.join(rows[branch.reads])):
-                voted[name] = self._vote(network(window))
+                voted[name] = self._vote(name, network(window))
         if not voted:
             return Prediction({}, {}, no_signal)
         missing = np.full(len(self.classes), np.nan)
-        fused = self.bundle.fusion.fuse({name: voted.get(name, missing)[None] for name in self.bundle.branches})
+        rows_by_branch = {name: voted.get(name, missing)[None] for name in self.bundle.branches}
+        fused = decide(self.bundle.fusion, rows_by_branch, self._allowed)
         branches = {name: self._named(voted[name]) for name in self.modalities if name in voted}
         return Prediction(self._named(fused["fused"][0]), branches, no_signal)
 
-    def _vote(self, scores: np.ndarray) -> np.ndarray:
+    def _vote(self, branch: str, scores: np.ndarray) -> np.ndarray:
         if not np.isfinite(scores).all():
             raise BrokenMedia("its values are far out of range, so the model cannot score it; export it again")
-        return vote(softmax(scores), np.array([len(scores)]), self.bundle.voting)[0]
+        return vote(among(scores, self._allowed[branch]), np.array([len(scores)]), self.bundle.voting)[0]
 
     def _named(self, row: np.ndarray) -> Probabilities:
         return dict(zip(self.classes, row.tolist(), strict=True))

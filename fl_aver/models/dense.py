@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fl_aver.models.linear_head import Standardiser
+from fl_aver.models.linear_head import Standardiser, seen
 from fl_aver.models.network import Network
 
 # In deviations. A feature that was nearly constant in training must not drown the others when it does vary.
@@ -44,6 +44,9 @@ class DenseNetwork(Network):
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         return functional.cross_entropy(scores, labels, self.class_weights, reduction="none").mean()
 
+    def known_classes(self) -> Tensor:
+        return self.class_weights > 0
+
     def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
         parts = windows.float().reshape(-1, *self.shape)
         return {
@@ -58,4 +61,4 @@ class DenseNetwork(Network):
         self.standardiser.fit(present, totals["sums"], totals["squares"])
         counts = totals["counts"].clamp(min=1)
         weights = counts**-self.balance
-        self.class_weights.copy_(weights * counts.sum() / (weights * counts).sum())
+        self.class_weights.copy_(seen(totals["counts"]) * weights * counts.sum() / (weights * counts).sum())

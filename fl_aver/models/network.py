@@ -29,6 +29,10 @@ class Network(nn.Module):
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         return nn.functional.cross_entropy(scores, labels)
 
+    def known_classes(self) -> Tensor | None:
+        """Which classes it has seen examples of, if its stages told it."""
+        return None
+
     def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
         raise NotImplementedError
 

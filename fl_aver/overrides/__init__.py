@@ -28,6 +28,7 @@ CONFIG_MODULE = "fl_aver.conf"
 _SWEEP_PLUGINS = ("hydra/launcher/joblib", "hydra/sweeper/optuna")
 
 OmegaConf.register_new_resolver("default_cache_dir", lambda: str(default_cache_dir()), replace=True)
+OmegaConf.register_new_resolver("unset", lambda key, *, _root_: OmegaConf.select(_root_, key) is None, replace=True)
 
 
 def load_study(overrides: Sequence[str], config_dir: Path | str | None = None) -> Study:

@@ -8,7 +8,8 @@ from functools import cache
 import pandas as pd
 
 from fl_aver.report.svg import Panel
-from fl_aver.results.wording import ARM_TITLES, MISSING, Verdict, branch_title
+from fl_aver.results.verdict import Verdict
+from fl_aver.results.wording import ARM_TITLES, MISSING, branch_title
 
 SIGNED, WHOLE = "+z.1f", ",.0f"
 MOST_ROWS = 24

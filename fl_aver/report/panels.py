@@ -11,7 +11,12 @@ from fl_aver.report.svg import GRID, INK, LETTER, MUTED, Canvas, Style
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#1c2430", "#8c6d31", "#999999")
-ARM_STYLES = {"local": Style("#e69f00", 1), "federated": Style("#0072b2", 0), "centralized": Style("#009e73", 2)}
+ARM_STYLES = {
+    "local": Style("#e69f00", 1),
+    "federated": Style("#0072b2", 0),
+    "centralized": Style("#009e73", 2),
+    "others": Style("#cc79a7", 3),
+}
 _DASHES = ("none", "6 4", "2 3", "8 3 2 3")
 
 

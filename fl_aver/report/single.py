@@ -6,6 +6,7 @@ from fl_aver.report import error_sections, gain_sections, projections, training_
 from fl_aver.report.blocks import Report
 from fl_aver.results import wording
 from fl_aver.results.run import Run
+from fl_aver.results.verdict import verdict
 
 
 def run_report(run: Run) -> Report:
@@ -20,7 +21,7 @@ def run_report(run: Run) -> Report:
     return Report(
         title=wording.corpus_title(run),
         source=f"{wording.protocol_line(run)}. Classes: {', '.join(run.classes)}.",
-        verdict=wording.verdict(run),
+        verdict=verdict(run),
         highlights=highlights,
         caveats=[*([f"Privacy: {privacy}."] if privacy else []), *wording.caveats(run)],
         sections=[section(run) for section in (scored if run.arms else []) + always],

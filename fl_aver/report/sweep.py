@@ -14,6 +14,7 @@ from fl_aver.results import wording
 from fl_aver.results.comparison import choice, compare, varied_settings
 from fl_aver.results.run import Run
 from fl_aver.results.scores import naturally
+from fl_aver.results.verdict import Verdict, verdict
 
 _MOST_FIGURES, _MOST_NAMES = 10, 12
 _SCORES = {
@@ -30,7 +31,7 @@ def comparison_report(runs: Sequence[Run]) -> Report:
     gains = [gain for run in runs if (gain := run.gain())]
     details = []
     if best is not None:
-        details.append(wording.verdict(runs[best]).headline)
+        details.append(verdict(runs[best]).headline)
         details.append("The highest test score would be an optimistic choice, so test scores pick nothing here.")
     if gains:
         helps, hurts = sum(gain.low > 0 for gain in gains), sum(gain.high < 0 for gain in gains)
@@ -44,7 +45,7 @@ def comparison_report(runs: Sequence[Run]) -> Report:
     return Report(
         title=f"Comparison of {len(runs)} runs",
         source=f"{protocols}. Classes: {classes}.",
-        verdict=wording.Verdict(headline, details),
+        verdict=Verdict(headline, details),
         highlights=[],
         caveats=list(dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run))),
         sections=[

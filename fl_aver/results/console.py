@@ -12,6 +12,7 @@ from rich.text import Text
 from fl_aver.results import wording
 from fl_aver.results.comparison import choice, compare, varied_settings
 from fl_aver.results.run import Run
+from fl_aver.results.verdict import verdict
 from fl_aver.results.wording import ARM_TITLES, MISSING, interval, percent, points
 
 _MOST_CLIENTS = 8
@@ -44,7 +45,12 @@ def _scores(run: Run) -> Table:
                 f"{rank}: {name}" for rank, name in zip(("least", "median", "most"), clients.index, strict=True)
             ]
         rows = [
-            [str(name), *(percent(row[arm]) for arm in run.arms), *([points(row["gain"])] if gains else [])]
+            [
+                str(name),
+                *(percent(row[arm]) for arm in run.arms),
+                *([points(row["gain"])] if gains else []),
+                *([interval(own)] if (own := run.gain(branch=branch, site=str(name))) else []),
+            ]
             for name, row in clients.iterrows()
             if len(run.clients) > 1
         ]
@@ -64,9 +70,9 @@ def print_run(run: Run) -> None:
     if run.arms:
         console.print("Test UAR (the mean of the classes' recalls) in %; gain is federated minus alone.")
         console.print("", _scores(run), "")
-    verdict = wording.verdict(run)
-    console.print(_text(verdict.headline, "bold"))
-    for detail in verdict.details:
+    answer = verdict(run)
+    console.print(_text(answer.headline, "bold"))
+    for detail in answer.details:
         console.print(_text(detail))
     if privacy := wording.privacy_line(run):
         console.print(_text(f"Privacy: {privacy}"))

@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from fl_aver.errors import UserError
 from fl_aver.files import write_json, write_text
 from fl_aver.results.embeddings import as_stored, no_embeddings, read_embeddings, write_embeddings
-from fl_aver.results.gains import GAIN_COLUMNS, all_gains
+from fl_aver.results.gains import GAIN_COLUMNS, all_gains, site_gains
 from fl_aver.results.run import Run
 from fl_aver.results.scores import METRICS, mean_scores, tally
 from fl_aver.results.tables import COLUMNS, Tables, conform, encodable, read_csv, write_csv
@@ -51,6 +51,8 @@ def scored_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tabl
         "validation": mean_scores(tally(run.validation, run.counts[:0], classes), len(classes)),
     }
     summary |= {name: _json_data(table.to_dict("records")) for name, table in found.items()}
+    if summary["protocol"].get("own_test_sets"):
+        summary.setdefault("site_gains", _json_data(site_gains(run.decisions, len(classes))))
     summary |= {"versions": _versions(), "rows": rows}
     return run
 

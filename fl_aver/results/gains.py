@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fl_aver.results.scores import METRICS, in_order, margins, metrics
+from fl_aver.results.scores import METRICS, in_order, margins, metrics, naturally
 
-PAIRS = [("federated", "local"), ("centralized", "local"), ("federated", "centralized")]
+PAIRS = [("federated", "local"), ("centralized", "local"), ("federated", "centralized"), ("others", "local")]
 GAIN_COLUMNS = ["arm", "baseline", "branch", "metric", "gain", "low", "high", "clusters"]
 _NOTHING = 1e-12
 
@@ -133,3 +133,13 @@ def all_gains(decisions: pd.DataFrame, classes: int) -> pd.DataFrame:
         own = decisions[decisions["branch"] == branch]
         rows += [{**row, "branch": branch} for pair in PAIRS for row in paired_gain(own, classes, *pair)]
     return pd.DataFrame(rows, columns=GAIN_COLUMNS)
+
+
+def site_gains(decisions: pd.DataFrame, classes: int) -> list[dict[str, Any]]:
+    """The same for each site, with an interval over its own speakers."""
+    by_site = dict(iter(decisions.groupby("client", observed=True)))
+    return [
+        {"client": site, **row}
+        for site in naturally(by_site)
+        for row in all_gains(by_site[site], classes).to_dict("records")
+    ]

@@ -96,9 +96,16 @@ class Run:
         return next(found, float("nan"))
 
     def gain(
-        self, arm: str = "federated", baseline: str = "local", branch: str = "fused", metric: str = "uar"
+        self,
+        arm: str = "federated",
+        baseline: str = "local",
+        branch: str = "fused",
+        metric: str = "uar",
+        site: str | None = None,
     ) -> "Gain | None":
-        for row in self.summary["gains"]:
+        """The mean over clients, or that of one `site` where each is tested on its own recordings."""
+        own = (row for row in self.summary.get("site_gains", ()) if row["client"] == site)
+        for row in self.summary["gains"] if site is None else own:
             if (row["arm"], row["baseline"], row["branch"], row["metric"]) == (arm, baseline, branch, metric):
                 return Gain.of(row)
         return None

@@ -9,7 +9,7 @@ import pandas as pd
 from fl_aver.results.tables import probability_columns
 
 METRICS = ["accuracy", "uar", "f1"]
-ARMS = ["local", "federated", "centralized"]
+ARMS = ["local", "federated", "centralized", "others"]
 BRANCHES = ["audio", "video", "text", "late", "middle", "early", "fused"]
 _RANK = {name: rank for rank, name in enumerate(ARMS + BRANCHES)}
 
@@ -22,7 +22,7 @@ def in_order(names: Iterable[str]) -> list[str]:
 def leading_arm(arms: Iterable[str]) -> str | None:
     """The arm that a run is about: the federated one, if it is there."""
     ordered = in_order(arms)
-    return "federated" if "federated" in ordered else next(reversed(ordered), None)
+    return next((arm for arm in ("federated", "centralized") if arm in ordered), next(reversed(ordered), None))
 
 
 def naturally(names: Iterable[str]) -> list[str]:

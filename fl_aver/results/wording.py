@@ -1,23 +1,15 @@
 """What a run found, in plain words. The terminal and the HTML report say the same."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from fl_aver.results.run import Gain, Run
 
-ARM_TITLES = {"local": "Alone", "federated": "Federated", "centralized": "Centralized"}
+ARM_TITLES = {"local": "Alone", "federated": "Federated", "centralized": "Centralized", "others": "Others"}
 METRIC_TITLES = {"accuracy": "Accuracy", "uar": "UAR", "f1": "Macro-F1"}
 MISSING = "\N{EN DASH}"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    headline: str
-    details: list[str]
-    direction: int = 0  # 1 or -1 where the interval excludes zero.
 
 
 def percent(share: float | None) -> str:
@@ -93,67 +85,3 @@ def per_client(run: Run, branch: str = "fused", metric: str = "uar") -> pd.DataF
     if {"local", "federated"} <= set(run.arms):
         table["gain"] = table["federated"] - table["local"]
     return table.groupby("client").mean().reindex(run.clients).dropna(how="all")
-
-
-def verdict(run: Run) -> Verdict:
-    if not run.arms:
-        why = " Under this privacy setting they stay at the sites." if run.summary.get("privacy") else ""
-        return Verdict("This run holds no test scores.", [f"Each site's own report has its scores.{why}"])
-    gain, accuracy = run.gain(), run.gain(metric="accuracy")
-    if gain is None or accuracy is None:
-        scores = ", ".join(f"{ARM_TITLES.get(arm, arm).lower()} {percent(run.score(arm))}%" for arm in run.arms)
-        return Verdict(f"UAR: {scores}.", ["The gain from federation needs both the local and the federated arm."])
-
-    size = f"{abs(100 * gain.gain):.1f} points of UAR"
-    direction = (gain.low > 0) - (gain.high < 0)
-    if direction:
-        headline = f"Federation {'helps: it gains' if direction > 0 else 'hurts: it loses'} {size}"
-        headline += f" against training alone (95% interval {interval(gain)})."
-    elif gain.has_interval:
-        headline = f"No clear gain: federation changes UAR by {points(gain.gain)} points against training alone,"
-        headline += f" and the 95% interval ({interval(gain)}) holds zero."
-    else:
-        headline = f"Federation changes UAR by {points(gain.gain)} points against training alone."
-        headline += " The test data is too little for an interval, so this may be chance."
-    details = [
-        f"UAR goes from {percent(run.score('local'))}% to {percent(run.score('federated'))}%."
-        f" Accuracy changes by {points(accuracy.gain)} points (interval: {interval(accuracy)}).",
-        _distance_closed(run, gain),
-        _least_gain(run),
-        _basis(run, gain),
-    ]
-    return Verdict(headline, [detail for detail in details if detail], direction)
-
-
-def _distance_closed(run: Run, gain: Gain) -> str | None:
-    distance = run.gain("centralized", "local")
-    if distance is None:
-        return None
-    pooled = f"centralized training ({percent(run.score('centralized'))}%)"
-    if distance.gain < 0.0005:
-        return f"There is no distance to close: {pooled} is no better than training alone."
-    share = gain.gain / distance.gain
-    part = "none" if share <= 0 else "all" if share >= 1 else f"{share:.0%}"
-    doubt = "" if distance.low > 0 or share <= 0 else ", though that distance may itself be chance"
-    return f"Federation closes {part} of the distance to {pooled}{doubt}."
-
-
-def _least_gain(run: Run) -> str | None:
-    gains = per_client(run)["gain"].dropna()
-    if len(gains) < 2:
-        return None
-    ahead = f"{(gains > 1e-12).sum():,} of {len(gains):,} clients gain"
-    return f"{ahead}. The least gain is {points(gains.min())} points, at {client_title(str(gains.idxmin()))}."
-
-
-def _basis(run: Run, gain: Gain) -> str | None:
-    if not gain.has_interval:
-        return None
-    if run.predictions.empty:
-        return f"Sites send only counts, so the interval is over the {gain.clusters:,} sites, not over their speakers."
-    unit = "utterances" if (run.predictions["speaker"] == "").all() else "speakers"
-    seeds, folds = (run.decisions[name].nunique() for name in ("seed", "fold"))
-    basis = f"The interval rests on {gain.clusters:,} test {unit}"
-    if seeds == folds == 1:
-        return f"{basis} and one seed, so it leaves out the luck of training."
-    return f"{basis}, {counted(folds, 'fold')} and {counted(seeds, 'seed')}."

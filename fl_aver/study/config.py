@@ -1,7 +1,8 @@
 """The settings of a study, checked before any work."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -20,8 +21,8 @@ from fl_aver.study.conditions import Conditions
 from fl_aver.training.decision import Fusion, Voting
 from fl_aver.training.plan import Personalisation, Stopping
 
-Arm = Literal["local", "federated", "centralized"]
-ARMS: tuple[Arm, ...] = ("local", "federated", "centralized")
+Arm = Literal["local", "federated", "centralized", "others"]
+ARMS: tuple[Arm, ...] = get_args(Arm)
 
 
 @settings
@@ -40,7 +41,8 @@ class Study:
     stopping: Stopping = Stopping()
     personalisation: Personalisation = Personalisation()
     conditions: Conditions = Conditions()
-    arms: Annotated[tuple[Arm, ...], Field(min_length=1)] = ARMS
+    arms: Annotated[tuple[Arm, ...], Field(min_length=1)] = ("local", "federated", "centralized")
+    refit: bool = False
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**63)], ...], Field(min_length=1)] = (0,)
     runtime: Annotated[Runtime, pluggable(Runtime)] = Runtime()
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -70,7 +72,14 @@ class Study:
                 "A strategy acts on rounds of gradient descent, and these heads are solved in closed form. "
                 "Use experiment=best_descent, or strategy=fedavg."
             )
+        if "others" in self.arms and not any(branch.federates for branch in self.branches.values()):
+            raise UserError("The arm 'others' needs a branch that is federated. Leave it out, or federate a branch.")
         self.privacy.check(self)
+
+    @property
+    def refit_split(self) -> Split:
+        """The refit keeps validation data back only if a stopping rule needs it."""
+        return self.split if self.stopping.needs_validation else replace(self.split, validation=0)
 
     @property
     def branches(self) -> dict[Modality, Branch]:

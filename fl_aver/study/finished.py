@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from fl_aver.corpus.holdings import REFIT
 from fl_aver.study.config import Study
-from fl_aver.study.jobs import Place
+from fl_aver.study.jobs import DELIVERED, Place
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Training
 
@@ -17,9 +20,16 @@ class Finished:
     clients: Sequence[Client]
     pooled: Client | None = None
     _files: dict[tuple[Place, str, str], tuple[Path, ...]] = field(default_factory=dict, init=False, repr=False)
+    _known: dict[tuple[Path, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def scored(self) -> list[Place]:
+        return [place for place in self.trainings if place.fold != REFIT]
 
     def present(self, place: Place) -> list[Client]:
-        return [client for client in self.clients if (place.seed, place.fold) in client.holdings]
+        """The clients that use this place's models."""
+        present = [client for client in self.clients if (place.seed, place.fold) in client.holdings]
+        return [client for client in present if place.without in ("", client.name)]
 
     def model_holder(self, place: Place, client: Client) -> Client:
         return self.pooled if self.pooled and place.arm == "centralized" else client
@@ -31,8 +41,20 @@ class Finished:
             self._files[key] = tuple(holder.model_files(training))
         return self._files[key]
 
+    def allowed_classes(self, place: Place, client: Client, training: Training) -> np.ndarray:
+        """A mask of the classes that the client uses, and that its model has seen."""
+        if not (files := self.model_files(place, client, training)):
+            return client.used_classes(training)
+        if files not in self._known:
+            self._known[files] = self.model_holder(place, client).known_classes(training)
+        return self._known[files] & client.used_classes(training)
+
     @property
     def showcase(self) -> Place:
-        """The place whose model is handed over: the first seed and fold, so no score chooses it."""
-        preference = ("federated", "centralized", "local")
-        return min(self.trainings, key=lambda place: preference.index(place.arm))
+        """The first seed and fold of the arm that the study is about."""
+        return min(self.scored, key=lambda place: DELIVERED.index(place.arm))
+
+    @property
+    def delivered(self) -> Place:
+        """The place whose model is handed over: the refit, if there is one."""
+        return next((place for place in self.trainings if place.fold == REFIT), None) or self.showcase

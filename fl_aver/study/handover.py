@@ -3,18 +3,21 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from fl_aver.code_version import code_version
-from fl_aver.corpus.utterance import Utterance
+from fl_aver.corpus.holdings import REFIT
+from fl_aver.corpus.utterance import NO_SPEAKER, Utterance
 from fl_aver.features.cache import FeatureCache
 from fl_aver.files import write_json
 from fl_aver.hashing import digest, random_stream
-from fl_aver.inference.bundle import MANIFEST, Bundle, HasAssets, SavedBranch, checksum
+from fl_aver.inference.bundle import GENERAL, MANIFEST, Bundle, HasAssets, SavedBranch, checksum
 from fl_aver.inference.presence import Check, needs_of
 from fl_aver.settings import plain
 from fl_aver.study.finished import Finished
+from fl_aver.study.jobs import Place
 from fl_aver.study.output import begin_writing
 from fl_aver.tensors import DamagedFile, load_tensors, save_tensors
 from fl_aver.training.plan import Training
@@ -23,7 +26,7 @@ _SAMPLED_TAKES = 32
 
 
 def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> None:
-    place = finished.showcase
+    place = finished.delivered
     trainings = finished.trainings[place]
     begin_writing(folder.parent)
     folder.mkdir(exist_ok=True)
@@ -31,24 +34,59 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
     for earlier in (folder / MANIFEST, *(path for t in trainings for path in folder.glob(f"{t.name}-*.safetensors"))):
         earlier.unlink(missing_ok=True)
     synthetic = bool(provenance.get("protocol", {}).get("synthetic"))
+    names = [client.name for client in finished.present(place)]
+    general = _general_name(names) if any(_has_general(place, training) for training in trainings) else None
     branches: dict[str, SavedBranch] = {
-        training.name: _save_branch(folder, finished, training, synthetic) for training in trainings
+        training.name: _save_branch(folder, finished, training, general, synthetic) for training in trainings
     }
+    # The first is the default, and a lone site's default is its own model.
+    if general:
+        names.insert(0 if len(names) > 1 else 1, general)
     assets = [name for saved in branches.values() for name in saved.assets.values()]
     bundle = Bundle(
         classes=trainings[0].classes,
-        clients=tuple(client.name for client in finished.present(place)),
+        clients=tuple(names),
         branches=branches,
         voting=finished.study.voting,
         fusion=finished.study.fusion,
-        provenance=place._asdict() | provenance,
+        provenance=place._asdict() | {"seen": _seen(finished)} | provenance,
         checksums={name: checksum((folder / name).read_bytes()) for name in assets},
     )
     write_json(folder / MANIFEST, plain(bundle))
 
 
-def _save_branch(folder: Path, finished: Finished, training: Training, synthetic: bool) -> SavedBranch:
-    place = finished.showcase
+def _has_general(place: Place, training: Training) -> bool:
+    """Whether sites share a whole network, which a stranger can use as it is."""
+    shared = place.arm == "centralized" or (training.joint_key is not None and not training.personalisation.private)
+    return training.sites and shared
+
+
+def _general_name(sites: Sequence[str]) -> str:
+    name = GENERAL
+    while name in sites:
+        name += "_"
+    return name
+
+
+def _seen(finished: Finished) -> dict[str, Any]:
+    """What the model was trained on, as far as this machine holds it. The card names no person."""
+    place = finished.delivered
+    held = {c.name: c.holdings.get((place.seed, place.fold)) for c in finished.clients if c.name != place.without}
+    holdings = {name: holding for name, holding in held.items() if holding}
+    train = [u for holding in holdings.values() for u in holding.train]
+    return {
+        "refit": place.fold == REFIT,
+        "utterances": len(train),
+        "speakers": len({u.speaker for u in train} - {NO_SPEAKER}),
+        "held_out": len({u.id for holding in holdings.values() for u in holding.validation + holding.test}),
+        "clients": {name: len(holding.train) for name, holding in holdings.items()},
+    }
+
+
+def _save_branch(
+    folder: Path, finished: Finished, training: Training, general: str | None, synthetic: bool
+) -> SavedBranch:
+    place = finished.delivered
     clients = finished.present(place)
     copies: dict[Path, str] = {}
 
@@ -61,8 +99,17 @@ def _save_branch(folder: Path, finished: Finished, training: Training, synthetic
 
     files = {client.name: tuple(map(copied, finished.model_files(place, client, training))) for client in clients}
     weights = {name: paths for name, paths in files.items() if paths}
+    allowed = {client.name: finished.allowed_classes(place, client, training) for client in clients}
+    if general and _has_general(place, training):
+        holder = finished.model_holder(place, clients[0])
+        shared = holder.store(training).model
+        weights[general] = (copied(shared),)
+        allowed[general] = holder.learner(training).known_classes(load_tensors(shared)[0])
+    classes = {name: tuple(compress(training.classes, mask)) for name, mask in allowed.items() if not mask.all()}
+    # A network that knows none of a site's classes is of no use there.
+    weights = {name: paths for name, paths in weights.items() if allowed[name].any()}
     if training.sources:
-        return SavedBranch(branch=training.branch, encoder=None, weights=weights)
+        return SavedBranch(branch=training.branch, encoder=None, weights=weights, classes=classes)
     features = clients[0].features(training)
     front_end = features.front_end
     assets = front_end.assets() if isinstance(front_end, HasAssets) else {}
@@ -70,6 +117,7 @@ def _save_branch(folder: Path, finished: Finished, training: Training, synthetic
         branch=training.branch,
         encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
         weights=weights,
+        classes=classes,
         needs=_needs(features, [u for client in clients for u in client.holding(training).train], synthetic),
         assets={name: shutil.copyfile(path, folder / f"{training.name}-{name}").name for name, path in assets.items()},
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fl_aver.corpus.holdings import REFIT
 from fl_aver.federation.job import Job
 from fl_aver.study.config import ARMS, Arm, Study
 from fl_aver.training.plan import Training
@@ -15,16 +16,36 @@ class Place(NamedTuple):
     seed: int
     fold: int
     arm: Arm
+    # In the arm `others`: the client that is left out, and the only one that is scored.
+    without: str = ""
+
+    @property
+    def columns(self) -> tuple[int, int, Arm]:
+        """As the run's tables give it."""
+        return self.seed, self.fold, self.arm
 
 
-def plan_jobs(study: Study, classes: Sequence[str], folds: int) -> dict[Place, list[Job]]:
-    places = [
-        Place(seed, fold, arm) for seed in study.seeds for fold in range(folds) for arm in ARMS if arm in study.arms
-    ]
-    return {place: _jobs_at(study, tuple(classes), place) for place in places}
+Plan = dict[Place, list[Job]]
+
+# The arms whose model is handed over, in order of preference. No score chooses it.
+DELIVERED: tuple[Arm, ...] = ("federated", "centralized", "local", "others")
 
 
-def _jobs_at(study: Study, classes: tuple[str, ...], place: Place) -> list[Job]:
+def plan_jobs(study: Study, classes: Sequence[str], folds: int, sites: bool = False) -> Plan:
+    """The arms in which every client takes part. `sites` says that each client has its own people and labels."""
+    arms = [arm for arm in ARMS if arm in study.arms and arm != "others"]
+    places = [Place(seed, fold, arm) for seed in study.seeds for fold in range(folds) for arm in arms]
+    return {place: jobs_at(study, tuple(classes), place, sites) for place in places}
+
+
+def plan_refit(study: Study, classes: Sequence[str], sites: bool = False) -> Plan:
+    """The training of the delivered model on all recordings, if the study asks for it."""
+    arm = min(study.arms, key=DELIVERED.index)
+    place = Place(study.seeds[0], REFIT, "federated" if arm == "others" else arm)
+    return {place: jobs_at(study, tuple(classes), place, sites)} if study.refit else {}
+
+
+def jobs_at(study: Study, classes: tuple[str, ...], place: Place, sites: bool) -> list[Job]:
     jobs: list[Job] = []
     for name, branch in (*study.branches.items(), *study.fusion.branches(study.branches).items()):
         sources = [] if name in study.branches else jobs[: len(study.branches)]
@@ -40,8 +61,10 @@ def _jobs_at(study: Study, classes: tuple[str, ...], place: Place) -> list[Job]:
             threads=study.threads,
             stopping=study.stopping,
             sources=tuple(source.training for source in sources),
+            sites=sites,
+            without=place.without,
         )
-        if joint := place.arm == "federated" and branch.federates:
+        if joint := place.arm in ("federated", "others") and branch.federates:
             training = replace(training, personalisation=study.personalisation, proximal=study.strategy.proximal)
         jobs.append(
             Job(

@@ -17,10 +17,10 @@ def membership(finished: Finished) -> list[dict[str, Any]]:
     from sklearn.metrics import roc_auc_score
 
     found = defaultdict(list)
-    for place, trainings in finished.trainings.items():
+    for place in (place for place in finished.scored if not place.without):
         for client in finished.present(place):
             holder, holding = finished.model_holder(place, client), client.holdings[place.seed, place.fold]
-            for training in trainings:
+            for training in finished.trainings[place]:
                 members, others = (_confidence(holder, training, held) for held in (holding.train, holding.test))
                 if len(members) and len(others):
                     truth = np.repeat([True, False], [len(members), len(others)])
@@ -31,7 +31,7 @@ def membership(finished: Finished) -> list[dict[str, Any]]:
 def _confidence(holder: Client, training: Training, utterances: Sequence[Utterance]) -> np.ndarray:
     """Each utterance's mean log-odds of its label. Unlike a probability, they do not round to one."""
     examples = holder.examples_of(training, utterances)
-    if (probabilities := holder.predict(training, examples)) is None:
+    if (probabilities := holder.predict(training, examples, np.ones(len(training.classes), bool))) is None:
         return np.empty(0)
     own = np.eye(len(training.classes), dtype=bool)[examples.labels]
     right, wrong = (np.where(part, probabilities, 0).sum(axis=1).clip(1e-30) for part in (own, ~own))

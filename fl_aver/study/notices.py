@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 
+from fl_aver.corpus.partitions import Auto
 from fl_aver.federation.strategies.robust import Krum
 from fl_aver.study.config import Study
 from fl_aver.study.preparation import Population
 
 _ROWS_WORTH_A_NOTICE = 5_000_000
 _GB_PER_ROW = 0.8e-6
+
+
+def followed_columns(study: Study, population: Population) -> Iterator[str]:
+    if isinstance(study.partition, Auto) and population.sites:
+        yield f"The corpus names {population.scored_clients} sites, and each is tested on its own recordings."
+    if study.split.suited_to(population.listing.utterances) is not study.split:
+        yield "The corpus marks its own test subset, so that is used. Set split to draw another."
 
 
 def excess_counts(study: Study, clients: int) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """From a corpus to clients whose features are cached."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from fl_aver.corpus.holdings import make_folds
+from fl_aver.corpus.composition import Fold
+from fl_aver.corpus.holdings import REFIT, make_folds
 from fl_aver.corpus.load import load_corpus
 from fl_aver.corpus.names import natural
 from fl_aver.corpus.utterance import Holding, Listing, Skipped, Utterance
@@ -25,11 +27,20 @@ class Population:
     clients: tuple[Client, ...]
     # The centralized arm's one client.
     pooled: Client
+    # Whether each client has its own people and labels. If not, they are slices of one corpus.
+    sites: bool = False
+
+    @property
+    def scored_clients(self) -> int:
+        """Under `partition=per_speaker`, a test speaker is a client in the refit alone."""
+        return sum(any(fold != REFIT for _, fold in client.holdings) for client in self.clients)
 
 
 def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False) -> Listing:
     """Caches every branch's features, and sets aside the utterances that are broken or that no branch can read."""
     listing = load_corpus(study.dataset, workspace.cache_dir)
+    for note in listing.notes:
+        console.print(note)
     if check_split:
         # A split or partition that cannot work is refused before the long part.
         populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
@@ -50,7 +61,7 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
         )
     if skipped:
         console.print(f"Set aside {len(skipped)} file(s), such as {skipped[-1].path}: {skipped[-1].reason}")
-    return Listing(tuple(usable), tuple(skipped))
+    return replace(listing, utterances=tuple(usable), skipped=tuple(skipped))
 
 
 def readable_branches(study: Study, listing: Listing, workspace: Workspace) -> Study:
@@ -67,29 +78,42 @@ def populate(study: Study, listing: Listing, workspace: Workspace) -> Population
     classes = tuple(sorted({utterance.emotion for utterance in listing.utterances}))
     if len(classes) < 2:
         raise UserError(f"Every usable utterance is labelled '{classes[0]}'. A study needs two emotions or more.")
+    deal = partial(make_folds, study.dataset, listing.utterances, partition=study.partition)
+    clients = study.federation.clients
     folds = {
         (seed, fold): holdings
         for seed in study.seeds
-        for fold, holdings in enumerate(
-            make_folds(study.dataset, listing.utterances, study.split, study.partition, study.federation.clients, seed)
-        )
+        for fold, holdings in enumerate(deal(study.split, clients=clients, seed=seed))
     }
     if study.stopping.needs_validation and not all(any(h.validation for h in f.values()) for f in folds.values()):
         raise UserError("The stopping settings need validation data, and there is none. Raise split.validation.")
+    count = len(folds) // len(study.seeds)
     names = sorted({name for holdings in folds.values() for name in holdings}, key=natural)
-    conditions, clients = study.conditions, []
-    for position, name in enumerate(names):
-        held = {
-            (seed, fold): conditions.applied(holdings[name], position, len(names), classes, seed)
-            for (seed, fold), holdings in folds.items()
-            if name in holdings
-        }
-        scale = conditions.update_scale if conditions.is_faulty(position, len(names)) else 1.0
-        clients.append(Client(name, held, workspace, scale))
-    pooled = {place: _pool([c.holdings[place] for c in clients if place in c.holdings]) for place in folds}
-    return Population(
-        listing, classes, len(folds) // len(study.seeds), tuple(clients), Client(POOLED, pooled, workspace)
-    )
+    if study.refit:
+        (folds[study.seeds[0], REFIT],) = deal(study.refit_split, clients=clients, seed=study.seeds[0], refit=True)
+    members = tuple(_clients(study, folds, names, classes, workspace))
+    pooled = {place: _pool([c.holdings[place] for c in members if place in c.holdings]) for place in folds}
+    sites = study.partition.suited_to(listing.utterances).sites
+    return Population(listing, classes, count, members, Client(POOLED, pooled, workspace), sites)
+
+
+def _clients(
+    study: Study,
+    folds: Mapping[tuple[int, int], Fold],
+    scored: Sequence[str],
+    classes: Sequence[str],
+    workspace: Workspace,
+) -> Iterator[Client]:
+    conditions, positions = study.conditions, {name: position for position, name in enumerate(scored)}
+    for name in sorted({name for holdings in folds.values() for name in holdings}, key=natural):
+        held = {place: holdings[name] for place, holdings in folds.items() if name in holdings}
+        if (position := positions.get(name)) is None:
+            yield Client(name, held, workspace)
+            continue
+        held = {place: conditions.applied(h, position, len(scored), classes, place[0]) for place, h in held.items()}
+        yield Client(
+            name, held, workspace, conditions.update_scale if conditions.is_faulty(position, len(scored)) else 1.0
+        )
 
 
 def _pool(holdings: Sequence[Holding]) -> Holding:

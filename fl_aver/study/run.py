@@ -9,7 +9,6 @@ from time import perf_counter
 from typing import Any
 
 from fl_aver.code_version import look_again
-from fl_aver.corpus.utterance import names_speakers
 from fl_aver.features.cache import open_features
 from fl_aver.federation.job import Job
 from fl_aver.federation.server_app import Outcome, serve
@@ -24,10 +23,12 @@ from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.housekeeping import DamagedEntry, using_cache
-from fl_aver.study.jobs import Place, plan_jobs
+from fl_aver.study.jobs import Place, Plan, plan_jobs, plan_refit
 from fl_aver.study.membership import membership
+from fl_aver.study.others import plan_others
 from fl_aver.study.output import claimed_output
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
+from fl_aver.study.protocol import protocol
 from fl_aver.study.tables import left_out_caveats, tabulate
 from fl_aver.training.client import Workspace
 
@@ -63,11 +64,12 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
         listing = prepare_corpus(study, workspace, check_split=True)
         study = readable_branches(study, listing, workspace)
         population = populate(study, listing, workspace)
-    caveats = list(notices.excess_counts(study, len(population.clients)))
-    for notice in (*caveats, *notices.large_tables(study, population)):
+    caveats = list(notices.excess_counts(study, population.scored_clients))
+    for notice in (*notices.followed_columns(study, population), *caveats, *notices.large_tables(study, population)):
         console.print(notice)
     with _timed(timings, "training"):
-        plan = plan_jobs(study, population.classes, population.folds)
+        plan = plan_jobs(study, population.classes, population.folds, population.sites)
+        plan |= plan_others(study, population) | plan_refit(study, population.classes, population.sites)
         outcomes = _train(study, plan, population, workspace)
     with _timed(timings, "scoring"):
         trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
@@ -98,28 +100,7 @@ def hand_over(finished: Finished, config: dict[str, Any], facts: dict[str, Any],
     return save_run(run)
 
 
-def protocol(study: Study, population: Population) -> dict[str, Any]:
-    corpus, utterances = study.dataset, population.listing.utterances
-    return {
-        "corpus": corpus.title,
-        "synthetic": corpus.synthetic,
-        "licence": corpus.licence,
-        "caveats": list(corpus.caveats),
-        "classes": list(population.classes),
-        "split": study.split.title,
-        "partition": study.partition.suited_to(utterances).title,
-        "clients": len(population.clients),
-        "folds": population.folds,
-        "seeds": list(study.seeds),
-        "utterances": len(utterances),
-        "speakers": len({utterance.speaker for utterance in utterances}) if names_speakers(utterances) else 0,
-        "voting": study.voting,
-    }
-
-
-def _train(
-    study: Study, plan: dict[Place, list[Job]], population: Population, workspace: Workspace
-) -> dict[Place, list[Outcome]]:
+def _train(study: Study, plan: Plan, population: Population, workspace: Workspace) -> dict[Place, list[Outcome]]:
     central = [job for place, jobs in plan.items() if place.arm == "centralized" for job in jobs]
     outcomes: dict[Job, Outcome] = {}
 

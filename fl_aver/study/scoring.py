@@ -13,7 +13,7 @@ from fl_aver.progress import track
 from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place
 from fl_aver.training.client import Client
-from fl_aver.training.decision import vote
+from fl_aver.training.decision import decide, vote
 
 _HELD_OUT: tuple[Subset, ...] = ("test", "validation")
 # A pass over fewer utterances costs more to set up than to compute.
@@ -40,7 +40,7 @@ def score(finished: Finished) -> list[tuple[HeldOut, Decided]]:
     """In the order of places, and of clients within each."""
     parts = [
         HeldOut(place, client, subset, utterances)
-        for place in finished.trainings
+        for place in finished.scored
         for client in finished.present(place)
         for subset in _HELD_OUT
         if (utterances := client.holdings[place.seed, place.fold].subset(subset))
@@ -53,10 +53,12 @@ def score(finished: Finished) -> list[tuple[HeldOut, Decided]]:
 
 
 def _pass_of(finished: Finished, part: HeldOut) -> Hashable:
-    """Clients with the same models share a pass if they hold the same utterances, or very few."""
-    models = tuple(finished.model_files(part.place, part.client, t) for t in finished.trainings[part.place])
+    """Clients with the same models and labels share a pass if they hold the same utterances, or very few."""
+    trainings = finished.trainings[part.place]
+    models = tuple(finished.model_files(part.place, part.client, t) for t in trainings)
+    labels = part.client.used_classes(trainings[0]).tobytes()
     few = len(part.utterances) < _FEWEST_IN_PASS
-    return part.place, part.subset, models, few or tuple(map(_identity, part.utterances))
+    return part.place, part.subset, models, labels, few or tuple(map(_identity, part.utterances))
 
 
 def _identity(utterance: Utterance) -> Hashable:
@@ -70,15 +72,18 @@ def _decide(finished: Finished, parts: Sequence[HeldOut]) -> list[tuple[HeldOut,
     holder = finished.model_holder(place, parts[0].client)
     voted: dict[str, np.ndarray] = {}
     windows: dict[str, np.ndarray] = {}
+    allowed: dict[str, np.ndarray] = {
+        t.name: finished.allowed_classes(place, parts[0].client, t) for t in finished.trainings[place]
+    }
     for training in finished.trainings[place]:
         examples = holder.examples_of(training, utterances)
-        if (probabilities := holder.predict(training, examples)) is None:
+        if (probabilities := holder.predict(training, examples, allowed[training.name])) is None:
             voted[training.name] = np.full((len(utterances), len(training.classes)), np.nan)
             continue
         voted[training.name] = vote(probabilities, examples.counts, finished.study.voting)
         right = examples.owners[probabilities.argmax(axis=1) == examples.labels]
         windows[training.name] = np.column_stack([examples.counts, np.bincount(right, minlength=len(utterances))])
-    voted |= finished.study.fusion.fuse(voted)
+    voted |= decide(finished.study.fusion, voted, allowed)
     row_of = {identity: row for row, identity in enumerate(distinct)}
 
     def own(part: HeldOut) -> Decided:

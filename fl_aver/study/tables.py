@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fl_aver.corpus.holdings import REFIT
 from fl_aver.corpus.utterance import NO_SPEAKER, SUBSETS
 from fl_aver.results.tables import COLUMNS, Tables, probability_columns
 from fl_aver.study.finished import Finished
@@ -34,8 +35,12 @@ def tabulate(finished: Finished) -> Tables:
 
 def rounds_table(stores: Iterable[tuple[Place, str, TrainingStore]]) -> pd.DataFrame:
     """The histories of these trainings, each given with its place and branch."""
-    rows = [(*place, branch, *vars(record).values()) for place, branch, store in stores for record in store.history()]
-    return pd.DataFrame(rows, columns=[*Place._fields, "branch", *(field.name for field in fields(Record))])
+    rows = [
+        (*place.columns, branch, *vars(record).values())
+        for place, branch, store in stores
+        for record in store.history()
+    ]
+    return pd.DataFrame(rows, columns=["seed", "fold", "arm", "branch", *(field.name for field in fields(Record))])
 
 
 def left_out_caveats(rounds: pd.DataFrame) -> list[str]:
@@ -49,7 +54,7 @@ def _predictions(scored: Sequence[tuple[HeldOut, Decided]], classes: Sequence[st
         return pd.DataFrame()
     rows, probabilities = [], []
     for part, decided in scored:
-        where = (*part.place, part.client.name)
+        where = (*part.place.columns, part.client.name)
         takes = [("" if u.speaker == NO_SPEAKER else u.speaker, u.id, u.emotion) for u in part.utterances]
         for branch, voted in decided.probabilities.items():
             known = np.flatnonzero(~np.isnan(voted[:, 0]))
@@ -63,13 +68,13 @@ def _windows(scored: Sequence[tuple[HeldOut, Decided]]) -> Iterator[tuple[Any, .
     for part, decided in scored:
         for branch, counts in decided.windows.items():
             if counts.any():
-                yield *part.place, part.client.name, branch, *counts.sum(axis=0)
+                yield *part.place.columns, part.client.name, branch, *counts.sum(axis=0)
 
 
 def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
     for client in clients:
         for (seed, fold), holding in client.holdings.items():
-            for subset in SUBSETS:
+            for subset in SUBSETS if fold != REFIT else ():
                 where = {"seed": seed, "fold": fold, "client": client.name, "subset": subset}
                 for emotion, count in sorted(Counter(u.emotion for u in holding.subset(subset)).items()):
                     yield {**where, "emotion": emotion, "utterances": count}
@@ -77,9 +82,9 @@ def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
 
 def _stores(finished: Finished) -> Iterator[tuple[Place, str, TrainingStore]]:
     """Each training once, however many clients have its model."""
-    for place, trainings in finished.trainings.items():
+    for place in finished.scored:
         clients = finished.present(place)
-        for training in trainings:
+        for training in finished.trainings[place]:
             users = {files[0]: c for c in clients if (files := finished.model_files(place, c, training))}
             for client in users.values():
                 yield place, training.name, finished.model_holder(place, client).store(training)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from time import perf_counter
 
@@ -13,15 +13,16 @@ from fl_aver.corpus.utterance import Holding, Subset, Utterance
 from fl_aver.features.cache import FeatureCache, open_features
 from fl_aver.hashing import derive_seed, digest
 from fl_aver.settings import plain
-from fl_aver.tensors import Tensors, load_tensors, save_tensors
-from fl_aver.training.decision import softmax, vote
+from fl_aver.tensors import Tensors, load_tensors, save_tensors, under_prefix
+from fl_aver.training.decision import among, vote
 from fl_aver.training.derived import windows_of
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner, learner_for
 from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
-from fl_aver.training.sharing import private_names
-from fl_aver.training.store import PrivateStore, Record, TrainingStore
+from fl_aver.training.sharing import fits_site_heads, private_names
+from fl_aver.training.site_head import fit_site_head, with_centred_sums
+from fl_aver.training.store import TOTALS, PrivateStore, Record, TrainingStore
 
 # Thousands of clients may ask for one store, and building paths is slow.
 _store_at = lru_cache(maxsize=64)(TrainingStore)
@@ -42,10 +43,11 @@ class Client:
     workspace: Workspace
     # Anything but 1 simulates a faulty client.
     update_scale: float = 1.0
-    _digests: dict[tuple[int, int], str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _digests: dict[tuple[int, int, bool], str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def holding(self, training: Training) -> Holding:
-        return self.holdings.get((training.seed, training.fold), Holding((), (), ()))
+        held = self.holdings.get((training.seed, training.fold), Holding((), (), ()))
+        return Holding((), (), held.test) if training.without == self.name else held
 
     def features(self, training: Training) -> FeatureCache:
         return open_features(training.branch.front_end(), self.workspace.cache_dir)
@@ -55,6 +57,10 @@ class Client:
 
     def examples(self, training: Training, subset: Subset) -> Examples:
         return self.examples_of(training, self.holding(training).subset(subset), with_copies=subset == "train")
+
+    def shared_examples(self, training: Training, subset: Subset) -> Examples:
+        """Those from which anything is computed for the server. A real site may keep some back."""
+        return self.examples(training, subset)
 
     def examples_of(self, training: Training, utterances: Sequence[Utterance], with_copies: bool = False) -> Examples:
         return Examples(utterances, windows_of(self, training, utterances, with_copies), training.classes)
@@ -68,7 +74,7 @@ class Client:
 
     def fingerprint(self, training: Training) -> str:
         """Stands for all that this client brings to a training. Test data is no part of it."""
-        place, holding = (training.seed, training.fold), self.holding(training)
+        place, holding = (training.seed, training.fold, training.without == self.name), self.holding(training)
         if place not in self._digests:
             subsets = (holding.train, holding.validation)
             self._digests[place] = digest([[(dict(u.content), u.emotion, u.speaker) for u in s] for s in subsets])
@@ -87,14 +93,15 @@ class Client:
 
     def measure(self, training: Training, step: Step, shared: Tensors) -> Tensors:
         learner, weights = self.learner(training), self._with_private(training, step.number - 1, shared)
-        totals = learner.measure(weights, step.stage, self.examples(training, "train"))
+        totals = learner.measure(weights, step.stage, self._used(training, "train"))
         if training.personalisation.private:
             self._keep_private(training, step, learner.absorb(weights, step.stage, totals))
-        return totals
+        for_site_heads = fits_site_heads(training, learner.network) and step.stage == learner.network.stages[-1]
+        return with_centred_sums(totals) if totals and for_site_heads else totals
 
     def train(self, training: Training, step: Step, shared: Tensors) -> tuple[Tensors, float, int]:
         """The new shared tensors, the mean loss and the number of examples."""
-        learner, examples = self.learner(training), self.examples(training, "train")
+        learner, examples = self.learner(training), self._used(training, "train")
         seed = derive_seed("round", training.seed, training.fold, self.name, step.round)
         weights = self._with_private(training, step.number - 1, shared)
         weights, loss = learner.descend(
@@ -106,11 +113,11 @@ class Client:
         return {name: shared[name] if name in private else weights[name] for name in shared}, loss, len(examples)
 
     def validate(self, training: Training, step: Step, shared: Tensors) -> Validation | None:
-        examples = self.examples(training, "validation")
+        examples = self._used(training, "validation")
         if not len(examples):
             return None
         weights = self._with_private(training, step.number, shared)
-        probabilities = softmax(self.learner(training).scores(weights, examples))
+        probabilities = among(self.learner(training).scores(weights, examples), self.used_classes(training))
         loss = -np.log(probabilities[np.arange(len(examples)), examples.labels].clip(1e-12)).sum()
         present = examples.counts > 0
         correct = vote(probabilities, examples.counts, "mean").argmax(axis=1) == examples.utterance_labels
@@ -118,14 +125,21 @@ class Client:
 
     def finish(self, training: Training, step: Step, shared: Tensors) -> None:
         """Keeps the federation's model, and makes this client's own version of it."""
-        store = self.store(training)
+        store, totals = self.store(training), under_prefix(TOTALS, shared)
+        shared = {name: array for name, array in shared.items() if not name.startswith(f"{TOTALS}/")}
         if not store.model.exists():
             save_tensors(store.model, shared, {"step": step.number})
-        if not training.personalisation.applies or (personal := self.private_store(training)).model.exists():
+        if (
+            not (training.personalisation.applies or totals)
+            or (personal := self.private_store(training)).model.exists()
+        ):
             return
         if training.personalisation.private:
             personal.check_not_emptied()
         own = personal.after(step.number)
+        if totals and len(examples := self.examples(training, "train")):
+            sent = self.examples_of(training, ()) if self.name in step.absent else self._used(training, "train")
+            own = fit_site_head(self.learner(training), shared, totals, examples, sent)
         epochs = training.personalisation.finetune_epochs
         if epochs and len(examples := self.examples(training, "train")):
             seed = derive_seed("fine-tuning", training.seed, training.fold, self.name)
@@ -146,20 +160,22 @@ class Client:
         return True
 
     def model_files(self, training: Training) -> list[Path]:
-        """Later files' tensors replace earlier ones'. A client that had nothing to train on alone has none."""
-        if training.joint_key is None and not self.holds(training, "train"):
+        """Later files' tensors replace earlier ones'. A client that had nothing to train on, alone or for its private
+        part, has none.
+        """
+        private = training.personalisation.private
+        own_part = private and private_names(self.learner(training).network, training.personalisation)
+        if (training.joint_key is None or own_part) and not self.holds(training, "train"):
             return []
-        shared = self.store(training).model
-        if training.personalisation.applies and (personal := self.private_store(training).model).exists():
-            return [shared, personal]
-        return [shared]
+        shared, personal = self.store(training).model, training.personalisation.applies or training.sites
+        return [shared, own] if personal and (own := self.private_store(training).model).exists() else [shared]
 
     def weights(self, training: Training) -> Tensors:
         return {name: array for path in self.model_files(training) for name, array in load_tensors(path)[0].items()}
 
-    def predict(self, training: Training, examples: Examples) -> np.ndarray | None:
-        """Probabilities per window. They are kept beside the model, where clients with the same model find them."""
-        if not (files := self.model_files(training)) or not len(examples):
+    def predict(self, training: Training, examples: Examples, allowed: np.ndarray) -> np.ndarray | None:
+        """Each window's probabilities among the `allowed` classes. Clients with the same model share the scores."""
+        if not (files := self.model_files(training)) or not len(examples) or not allowed.any():
             return None
         path = files[-1].with_name(f"scores-{digest([dict(u.content) for u in examples.utterances])}.safetensors")
         if not path.exists():
@@ -167,7 +183,31 @@ class Client:
         scores = load_tensors(path)[0]["scores"]
         if not np.isfinite(scores).all():
             raise diverged(training, self.name)
-        return softmax(scores)
+        return among(scores, allowed)
+
+    def used_classes(self, training: Training) -> np.ndarray:
+        """A mask of the classes that it may be given. A site has labels of its own, and a slice those of its corpus."""
+        if not training.sites:
+            return np.ones(len(training.classes), bool)
+        return np.isin(training.classes, list(self._labels))
+
+    def known_classes(self, training: Training) -> np.ndarray:
+        """A mask of the classes that its finished model has seen examples of."""
+        learner = self.learner(training)
+        if training.joint_key and "head" not in training.personalisation.private:
+            return learner.known_classes(self.weights(training))
+        train = self.holding(training).train
+        if not training.sources:
+            features = self.features(training)
+            train = tuple(utterance for utterance in train if len(features.windows(utterance)))
+        return np.isin(training.classes, [utterance.emotion for utterance in train])
+
+    @cached_property
+    def _labels(self) -> set[str]:
+        return {utterance.emotion for holding in self.holdings.values() for utterance in holding.utterances}
+
+    def _used(self, training: Training, subset: Subset) -> Examples:
+        return (self.shared_examples if training.joint_key else self.examples)(training, subset)
 
     def _with_private(self, training: Training, number: int, shared: Tensors) -> Tensors:
         return shared | self.private_store(training).after(number) if training.personalisation.private else shared

@@ -21,6 +21,11 @@ def softmax(scores: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 
 
+def among(scores: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Probabilities over the `allowed` classes alone. The others get 0."""
+    return softmax(np.where(allowed, scores, -np.inf))
+
+
 def vote(probabilities: np.ndarray, counts: np.ndarray, rule: Voting) -> np.ndarray:
     """One row per utterance, from `counts[i]` consecutive rows of windows each. An utterance with none gets NaN."""
     present = counts > 0
@@ -70,3 +75,26 @@ class Fusion(Plugin):
         if self.rule == "product":
             return softmax((weights * np.log(stacked.clip(_LEAST_PROBABILITY))).sum(axis=0))
         return (weights * stacked).sum(axis=0)
+
+
+def decide(fusion: Fusion, voted: Mapping[str, np.ndarray], known: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Fuses branches of which each knows only some classes, given in `known` as a mask.
+
+    On a class that it never saw, a branch has no say: it passes on the opinion of those that did.
+    """
+    if all(mask.all() for mask in known.values()):
+        return fusion.fuse(voted)
+    answers = {name: ~np.isnan(rows[:, :1]) for name, rows in voted.items()}
+    knowing = np.sum([answers[name] & known[name] for name in voted], axis=0)
+    opinion = np.nansum(list(voted.values()), axis=0) / knowing.clip(1)
+    completed = {}
+    for name, rows in voted.items():
+        lent = np.where(known[name], 0, opinion)
+        completed[name] = _normalised(lent + rows * (1 - lent.sum(axis=1, keepdims=True)).clip(0))
+    # An utterance that no branch can read gets equal probabilities.
+    possible = np.where(knowing.any(axis=1, keepdims=True), knowing > 0, np.any(list(known.values()), axis=0))
+    return {name: _normalised(rows * possible) for name, rows in fusion.fuse(completed).items()}
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(axis=1, keepdims=True)

@@ -11,7 +11,7 @@ class Examples:
     """Holds views of the feature cache, so only the batch in hand has to be in memory."""
 
     def __init__(self, utterances: Sequence[Utterance], windows: Sequence[np.ndarray], classes: Sequence[str]) -> None:
-        self.utterances = utterances
+        self.utterances, self.classes = utterances, classes
         self.utterance_labels = np.array([classes.index(u.emotion) for u in utterances], dtype=np.int64)
         self.counts = np.array([len(rows) for rows in windows], dtype=np.int64)
         # For each window: its utterance, its label, and its place among that utterance's windows.
@@ -22,6 +22,10 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.owners)
+
+    def part(self, utterances: Sequence[int]) -> "Examples":
+        """Those of the utterances with these indices."""
+        return Examples([self.utterances[i] for i in utterances], [self.windows[i] for i in utterances], self.classes)
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         where = zip(self.owners[indices].tolist(), self._places[indices].tolist(), strict=True)

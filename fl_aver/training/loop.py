@@ -87,6 +87,11 @@ class Learner:
             self.parameters, self._graphed = dict(self.network.named_parameters()), None
             return self._weights()
 
+    def known_classes(self, weights: Tensors) -> np.ndarray:
+        with self.passing(weights):
+            known = self.network.known_classes()
+        return np.ones(self.classes, bool) if known is None else known.cpu().numpy()
+
     def _descent(self, examples: Examples, lr: float, proximal: float) -> Descent:
         size = self.branch.batch_size
         trained: list[Tensor] = [parameter for parameter in self.parameters.values() if parameter.requires_grad]

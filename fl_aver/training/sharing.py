@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from fl_aver.models.linear_head import DiscriminantHead
+from fl_aver.models.discriminant import DiscriminantHead
 from fl_aver.models.network import Network
 from fl_aver.training.plan import Personalisation, Training
 

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from fl_aver.corpus.folder import Folder
-from fl_aver.corpus.holdings import make_folds
-from fl_aver.corpus.partitions import Dirichlet, Given, Iid, Partition, PerSpeaker, Speakers
+from fl_aver.corpus.holdings import make_folds, site_folds
+from fl_aver.corpus.partitions import Auto, Dirichlet, Given, Iid, Partition, PerSpeaker, Speakers
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.splits import Official, SpeakerDependent, SpeakerIndependent, Split
 from fl_aver.corpus.utterance import NO_SPEAKER, SUBSETS, Utterance
 from fl_aver.errors import UserError
 
 CONF = Path(__file__).parents[2] / "conf"
-PARTITIONS = [Speakers(), PerSpeaker(), Given(), Iid(), Dirichlet(alpha=0.05)]
+PARTITIONS = [Speakers(), PerSpeaker(), Iid(), Dirichlet(alpha=0.05)]
 
 
 def take(speaker, emotion, number):
@@ -74,7 +74,7 @@ def test_every_split_and_partition_keeps_the_rules(utterances, kind, options, pa
         seen = [u for holding in fold.values() for u in holding.train + holding.validation]
         assert test
         assert Counter([*seen, *test]) == Counter(utterances)
-        if not isinstance(partition, PerSpeaker | Given):
+        if not isinstance(partition, PerSpeaker):
             assert list(fold) == [str(number + 1) for number in range(clients)]
         if not partition.mixes_speakers:
             assert sum(len(speakers(h.train + h.validation)) for h in fold.values()) == len(speakers(seen))
@@ -82,13 +82,74 @@ def test_every_split_and_partition_keeps_the_rules(utterances, kind, options, pa
             assert holding.train
             assert all(list(part := holding.subset(name)) == sorted(part, key=lambda u: u.id) for name in SUBSETS)
             if kind is SpeakerDependent:
-                assert speakers(holding.test) <= speakers(holding.train)
+                assert isinstance(partition, Iid) or speakers(holding.test) <= speakers(holding.train)
             else:
                 assert set(holding.test) == test
                 assert not speakers(test) & speakers(seen)
         if kind is SpeakerDependent:
             assert sum(len(holding.test) for holding in fold.values()) == len(test)
             assert {u.emotion for u in pooled(fold, "train")} == {u.emotion for u in utterances}
+
+
+@examples(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(
+    ragged_corpora(),
+    st.sampled_from([SpeakerDependent, SpeakerIndependent]),
+    st.fixed_dictionaries({"validation": st.floats(0, 0.4), "folds": st.sampled_from([None, 2])}),
+    st.integers(0, 99),
+)
+def test_a_simulated_site_splits_its_recordings_as_the_real_one_would(utterances, kind, options, seed):
+    split, ids = kind(**options), lambda holding: [[u.id for u in holding.subset(name)] for name in SUBSETS]
+    folds = divide(utterances, split, Auto(), seed=seed)
+    for site in ("site 0", "site 1"):
+        own = [replace(u, client=None) for u in utterances if u.client == site]
+        assert [ids(fold[site]) for fold in folds] == list(map(ids, site_folds(Folder(), own, split, seed)))
+        for holding in (fold[site] for fold in folds):
+            assert holding.test
+            assert Counter(u.id for u in holding.utterances) == Counter(u.id for u in own)
+            assert kind is SpeakerDependent or speakers(holding.test).isdisjoint(speakers(holding.train))
+
+
+def test_a_small_iid_client_is_not_tested_on_just_what_it_learnt():
+    (fold,) = divide(grid(24, 8, 5), SpeakerDependent(validation=0), Iid(), clients=192)
+    alike = [(u.speaker, u.emotion) in {(t.speaker, t.emotion) for t in h.train} for h in fold.values() for u in h.test]
+    assert {len(holding.test) for holding in fold.values()} == {1}
+    assert sum(alike) < 0.1 * len(alike)
+
+
+@pytest.mark.parametrize("partition", [Speakers(), PerSpeaker(), Given(), Iid()])
+def test_the_refit_trains_on_everything_that_is_not_marked_as_test(partition):
+    def refit(utterances):
+        split = SpeakerIndependent(validation=0, follow_subsets=True)
+        (fold,) = make_folds(Folder(), utterances, split, partition, 2, 0, refit=True)
+        return speakers(pooled(fold, "train")), len(pooled(fold, "train"))
+
+    assert refit(grid(6, 2, 2)) == ({"01", "02", "03", "04", "05", "06"}, 24)
+    subsets = {"01": "test", "02": "test", "03": "validation"}
+    marked = [replace(u, subset=subsets.get(u.speaker, "train")) for u in grid(6, 2, 2)]
+    assert refit(marked) == ({"03", "04", "05", "06"}, 16)
+
+
+def test_a_corpus_s_own_test_subset_comes_first_unless_another_is_asked_for():
+    marked = [replace(u, subset="test" if u.speaker in ("01", "02") else None) for u in grid(10, 2, 5)]
+    (fold,) = divide(marked, SpeakerDependent(follow_subsets=True), Auto())
+    assert {site: speakers(holding.test) for site, holding in fold.items()} == {"site 0": {"01"}, "site 1": {"02"}}
+    for options in ({}, {"follow_subsets": True, "folds": 2}, {"follow_subsets": True, "test": 0.3}):
+        assert len(speakers(pooled(divide(marked, SpeakerDependent(**options))[0], "test"))) == 10
+
+
+def test_test_rows_without_a_client_are_everyone_s_and_a_site_may_only_be_tested():
+    def marked(client):
+        return [replace(u, subset="test", client=client) if u.speaker == "05" else u for u in grid(5, 2, 5)]
+
+    (fold,) = divide(marked(None), Official(), Given())
+    assert [speakers(holding.test) for holding in fold.values()] == [{"05"}, {"05"}]
+    (fold,) = divide(marked("abroad"), Official(), Given())
+    assert {site: (len(h.train) > 0, len(h.test)) for site, h in fold.items()} == {
+        "abroad": (False, 10),
+        "site 0": (True, 0),
+        "site 1": (True, 0),
+    }
 
 
 @pytest.mark.parametrize(("takes", "share", "tested"), [(5, 0.2, 1), (8, 0.25, 2), (3, 1 / 3, 1), (10, 0.3, 3)])
@@ -197,7 +258,8 @@ def test_the_official_split_is_kept():
         (grid(2, 2, 5), SpeakerDependent(test_speakers=[[1]]), Speakers(), 1, "split=speaker_independent"),
         (grid(2, 2, 5), Official(), Speakers(), 1, "split=official needs"),
         ([replace(u, client=None) for u in grid(2, 2, 5)], SpeakerDependent(), Given(), 1, "20 have none"),
-        ([replace(u, client=u.id) for u in grid(2, 2, 5)], SpeakerDependent(), Given(), 1, "nothing to train on"),
+        ([replace(u, client=u.id) for u in grid(2, 2, 5)], SpeakerDependent(), Given(), 1, "At site '01/0/0'.*Too few"),
+        (grid(2, 2, 5), SpeakerIndependent(), Given(), 1, "At site 'site 0'.*two speakers or more"),
         ([replace(u, speaker=NO_SPEAKER) for u in grid(2, 2, 5)], SpeakerDependent(), PerSpeaker(), 1, "names none"),
     ],
 )

@@ -76,7 +76,7 @@ def test_file_names_cannot_leave_the_folder(model_copy, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(format=2, novelty=True), "has format 2.*Upgrade"),
+        (lambda fields: fields.update(format=99, novelty=True), "has format 99.*Upgrade"),
         (lambda fields: fields.pop("format"), "damaged"),
         (lambda fields: fields.update(classes=[]), "bad classes"),
         (lambda fields: fields["classes"].pop(), "do not fit"),

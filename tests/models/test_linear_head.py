@@ -3,7 +3,8 @@ import pytest
 import torch
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from fl_aver.models.linear_head import Discriminant, DiscriminantHead, LinearHead
+from fl_aver.models.discriminant import Discriminant, DiscriminantHead
+from fl_aver.models.linear_head import LinearHead
 
 
 def examples(count=90, features=10):

@@ -6,7 +6,7 @@ import yaml
 
 from fl_aver.results.comparison import choice, varied_settings
 from fl_aver.results.console import print_comparison, print_run
-from fl_aver.results.wording import verdict
+from fl_aver.results.verdict import verdict
 from tests.results import made_up
 
 
@@ -55,7 +55,7 @@ def test_the_verdict_follows_the_evidence(tmp_path, printed, skill, words):
 def test_the_share_of_the_distance_closed(tmp_path):
     run = made_up.write(tmp_path, made_up.tables(skill={"local": 0, "federated": 1, "centralized": 3}))
     local, federated, centralized = map(run.score, run.arms)
-    assert f"closes {(federated - local) / (centralized - local):.0%} of" in verdict(run).details[1]
+    assert f"closes {(federated - local) / (centralized - local):.0%} of" in " ".join(verdict(run).details)
 
 
 def test_validation_data_picks_the_run_even_against_test_scores(tmp_path, printed):

@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn import metrics
 
 from fl_aver.results.folder import read_run
-from fl_aver.results.wording import verdict
+from fl_aver.results.verdict import verdict
 from scripts.interval_coverage import DESIGNS, coverage
 from tests.results import made_up
 

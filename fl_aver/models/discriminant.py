@@ -1,0 +1,90 @@
+"""Linear discriminant analysis with equal priors, solved in closed form from summed statistics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fl_aver.models.linear_head import LinearHead, seen
+
+# Keeps a class without examples from being chosen. Decisions then leave it out altogether.
+UNSEEN_CLASS_SCORE = -50.0
+
+
+@dataclass(frozen=True)
+class Discriminant:
+    """Each run of `group` features has a discriminant of its own, and their scores are averaged.
+
+    That is about as accurate as one discriminant over all features, and the statistics grow with the number of
+    features, not with its square.
+    """
+
+    group: int
+    # Added to the scatter's diagonal for each feature of a group. It therefore fades as the examples grow in number.
+    shrinkage: float
+    temperature: float
+
+
+class ClassModel(NamedTuple):
+    counts: Tensor
+    means: Tensor
+    # Of the examples about their class's mean: [groups, width, width]. Only the lower triangle counts.
+    scatter: Tensor
+
+
+class DiscriminantHead(LinearHead):
+    """The sums decide it, whoever holds which example."""
+
+    stages = ("moments", "scatter")
+
+    def __init__(self, features: int, classes: int, discriminant: Discriminant) -> None:
+        super().__init__(features, classes)
+        self.discriminant = discriminant
+        self.groups = -(-features // discriminant.group)
+        self.width = -(-features // self.groups)
+
+    def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        if stage == "moments":
+            return super().measure(stage, windows, labels)
+        features, members = self.embed(windows), self._members(labels)
+        grouped = self._grouped(features)
+        products = (grouped.mT @ grouped).flatten(1).index_select(1, self._triangle())
+        return {"counts": members.sum(0), "class_sums": members.T @ features, "products": products}
+
+    def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
+        if stage == "moments":
+            return super().absorb(stage, totals)
+        model = self.class_model(totals)
+        weight, bias = self.solve(model)
+        self.head.weight.copy_(weight)
+        self.head.bias.copy_(torch.where(seen(model.counts), bias, UNSEEN_CLASS_SCORE))
+        self.class_weights.masked_fill_(~seen(model.counts), 0)
+
+    def class_model(self, totals: Mapping[str, Tensor]) -> ClassModel:
+        counts, products = totals["counts"].clamp(min=0), totals["products"]
+        means = totals["class_sums"] / counts.clamp(min=1)[:, None]
+        scatter = products.new_zeros(self.groups, self.width**2).index_copy_(1, self._triangle(), products)
+        grouped = self._grouped(means)
+        scatter = scatter.view(-1, self.width, self.width).baddbmm_(grouped.mT * counts, grouped, alpha=-1)
+        return ClassModel(counts, means, scatter)
+
+    def solve(self, model: ClassModel, variance: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The weight and the bias. With `variance`, they are those of features that are standardised by that."""
+        means, scatter = self._grouped(model.means), model.scatter.clone()
+        ridge = 1 if variance is None else self._grouped(variance[None], filling=1)[:, 0]
+        scatter.diagonal(dim1=1, dim2=2).add_(self.discriminant.shrinkage * self.width * ridge)
+        weights = torch.cholesky_solve(means.mT, torch.linalg.cholesky(scatter)).mT
+        weights *= model.counts.sum() / (self.groups * self.discriminant.temperature)
+        return weights.transpose(0, 1).flatten(1)[:, : self.head.in_features], -(weights * means).sum((0, 2)) / 2
+
+    def _grouped(self, rows: Tensor, filling: float = 0) -> Tensor:
+        """[rows, features] as [groups, rows, width]. `filling` fills up the last group."""
+        filled = functional.pad(rows, (0, self.groups * self.width - rows.shape[1]), value=filling)
+        return filled.view(len(rows), self.groups, self.width).transpose(0, 1)
+
+    def _triangle(self) -> Tensor:
+        rows, columns = torch.tril_indices(self.width, self.width, device=self.class_weights.device)
+        return rows * self.width + columns
