@@ -1,0 +1,61 @@
+"""The rule `fewest_utterances`, held against a coordinator who subtracts one sum from another.
+
+A site sorts the takes that it has ever summed into groups of at least that many, and each sum holds whole groups.
+So any combination of its sums, over classes, folds, seeds and studies, holds whole groups too.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from fl_aver.corpus.utterance import MODALITIES, Subset, Utterance, grouped
+from fl_aver.errors import UserError
+from fl_aver.files import write_text
+
+
+def take_key(take: Utterance) -> str:
+    """It stays the same when the take is renamed, relabelled or given pictures."""
+    return next(take.content[modality] for modality in MODALITIES if modality in take.content)
+
+
+class TakeGroups:
+    """Asking again for the same takes gives the same answer, whatever was asked in between, so a study can resume."""
+
+    def __init__(self, file: Path, fewest: int) -> None:
+        self._file, self._fewest = file, fewest
+        try:
+            stored = json.loads(file.read_bytes()) if file.exists() else {"train": [], "validation": []}
+            # Smaller ones date from a lower rule, and hide nobody.
+            self._groups = {
+                name: [set(g) for g in stored[name] if len(g) >= fewest] for name in ("train", "validation")
+            }
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{file} is damaged, so what earlier sums held is unknown. Restore it.") from error
+
+    def summable(self, takes: Sequence[Utterance], subset: Subset) -> tuple[Utterance, ...]:
+        """Those of `takes` that one sum may hold. Training sums are by class, and validation sums are not."""
+        parts = grouped(takes, lambda take: take.emotion if subset == "train" else "")
+        allowed = {name: self._admit(map(take_key, part), self._groups[subset]) for name, part in sorted(parts.items())}
+        return tuple(take for take in takes if take_key(take) in allowed[take.emotion if subset == "train" else ""])
+
+    def save(self) -> None:
+        """Call it before any sum leaves."""
+        write_text(self._file, json.dumps({name: list(map(sorted, groups)) for name, groups in self._groups.items()}))
+
+    def _admit(self, keys: Iterable[str], groups: list[set[str]]) -> set[str]:
+        wanted, admitted = set(keys), set[str]()
+        new = wanted.difference(*groups)
+        for group in list(groups):
+            if group <= wanted:
+                admitted |= group
+                continue
+            # The part that stays out is what a subtraction would show, so it must be large enough too.
+            inside = sorted(group & wanted)[: len(group) - self._fewest]
+            if len(inside) >= self._fewest:
+                group.difference_update(inside)
+                groups.append(set(inside))
+                admitted.update(inside)
+        if len(new) >= self._fewest:
+            groups.append(new)
+            admitted |= new
+        return admitted
