@@ -7,7 +7,7 @@ from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fl_aver.corpus.tree import defect, unreadable
+from fl_aver.corpus.defects import defect, unreadable
 from fl_aver.corpus.utterance import Skipped
 from fl_aver.files import write_json
 from fl_aver.hashing import digest

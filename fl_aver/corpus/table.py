@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from fl_aver.corpus.defects import defect
 from fl_aver.corpus.names import folded
-from fl_aver.corpus.tree import defect, suffix
+from fl_aver.corpus.tree import suffix
 from fl_aver.errors import UserError, suggestion
 
 _DELIMITERS = ",;\t|"

@@ -1,12 +1,12 @@
 """Finding the media files in a folder as it was downloaded, unpacked or copied."""
 
 import os
-import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fl_aver.corpus.defects import defect, unreadable
 from fl_aver.corpus.utterance import Skipped, T, grouped
 from fl_aver.errors import UserError
 
@@ -24,8 +24,6 @@ OFFICIAL_PARTS = ("train", "dev", "test")
 
 _LOSSLESS = frozenset({".wav", ".flac"})
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "system volume information"})
-_LFS_STUB = b"version https://git-lfs"
-_LARGEST_LFS_STUB = 1024
 
 
 def suffix(path: Path) -> str:
@@ -44,25 +42,6 @@ def take_of(paths: Sequence[Path]) -> dict[str, Any]:
     sounds = sorted(paths, key=lambda path: (suffix(path) not in _LOSSLESS, suffix(path) not in AUDIO))
     clips = [path for path in paths if suffix(path) in VIDEO]
     return {"audio": sounds[0] if sounds else None, "video": tuple(clips[:1])}
-
-
-def defect(path: Path) -> str | None:
-    """Why a file cannot hold a recording, as far as that shows without decoding it."""
-    try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            return "not a regular file"
-        if status.st_size == 0:
-            return "the file is empty"
-        if status.st_size <= _LARGEST_LFS_STUB and path.read_bytes().startswith(_LFS_STUB):
-            return "a Git LFS stub in place of the file; run 'git lfs pull'"
-    except OSError as error:
-        return unreadable(error)
-    return None
-
-
-def unreadable(error: OSError) -> str:
-    return f"cannot be read: {error.strerror}"
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -25,6 +25,16 @@ SUBSET_NAMES: dict[str, Subset] = {
 }
 
 
+class Span(NamedTuple):
+    """Seconds from the start of a recording."""
+
+    start: float
+    end: float
+
+    def __str__(self) -> str:
+        return f"{self.start:.3f}-{self.end:.3f}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Utterance:
     id: str
@@ -34,6 +44,10 @@ class Utterance:
     # One clip, or several still pictures in time order.
     video: tuple[Path, ...] = ()
     text: str | None = None
+    # The part of the files that it is. None for all of them.
+    span: Span | None = None
+    # Whose vote `emotion` is, where a reader lists one take for each of several annotators.
+    annotator: str | None = None
     # Set where the corpus itself names the holder, or has an official split.
     client: str | None = None
     subset: Subset | None = None
@@ -53,6 +67,8 @@ class Listing:
     skipped: tuple[Skipped, ...] = ()
     # What was decided in reading, as sentences for `inspect` and the report. They may name speakers and labels.
     notes: tuple[str, ...] = ()
+    # The labels given to each take that several annotators judged, by its id. Ties are among them.
+    votes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

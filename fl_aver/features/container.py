@@ -11,9 +11,9 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
-from fl_aver.corpus.tree import defect, unreadable
+from fl_aver.corpus.defects import defect, unreadable
 from fl_aver.features.front_end import BrokenMedia
-from fl_aver.features.truncation import TRUNCATED, check_ending
+from fl_aver.features.truncation import TRUNCATED, check_ending, runs_past_its_header
 
 Track = TypeVar("Track", av.AudioStream, av.VideoStream)
 
@@ -43,7 +43,7 @@ class Limit:
     advice: str
 
 
-TAKE = Limit(120, 4, "the limit for one take is 2 minutes and 4 GB; cut it into takes of a few seconds")
+TAKE = Limit(120, 4, "the limit for one take is 2 minutes and 4 GB; cut it, or list its spans in a manifest")
 RECORDING = Limit(12 * 3600, 256, "the limit for a recording is 12 hours and 256 GB; split it")
 
 
@@ -70,11 +70,12 @@ class Media:
     def start(self) -> float:
         return (self.container.start_time or 0) / av.time_base
 
-    def sound_track(self) -> av.AudioStream | None:
-        return _preferred(self.container.streams.audio)
+    def sound_tracks(self) -> list[av.AudioStream]:
+        return _by_preference(self.container.streams.audio)
 
     def picture_track(self) -> av.VideoStream | None:
-        track = _preferred([each for each in self.container.streams.video if not each.disposition & COVER_ART])
+        pictures = [each for each in self.container.streams.video if not each.disposition & COVER_ART]
+        track = next(iter(_by_preference(pictures)), None)
         if track is not None:
             # FFmpeg gives each tile as a track of its own, and one alone is a corner of the picture.
             if self.format == "mov" and any(each.disposition & TILE for each in self.container.streams.video):
@@ -159,8 +160,11 @@ def opened(path: Path, limit: Limit) -> Iterator[Media]:
         with path.open("rb", buffering=0) as named, open(named.fileno(), "rb", closefd=False) as file:
             head = file.read(64)
             check_ending(file, head, size)
+            options = _options(head)
+            if head.startswith(b"RIFF") and head[8:12] == b"WAVE" and runs_past_its_header(file, size):
+                options["ignore_length"] = "1"
             file.seek(0)
-            with av.open(file, "r", options=_options(head), metadata_errors="replace") as container:
+            with av.open(file, "r", options=options, metadata_errors="replace") as container:
                 if not container.streams:
                     raise BrokenMedia(UNREADABLE)
                 known = container.duration and _format(container) in STATED_LENGTH
@@ -172,6 +176,14 @@ def opened(path: Path, limit: Limit) -> Iterator[Media]:
         raise BrokenMedia(UNREADABLE) from error
     except OSError as error:
         raise BrokenMedia(unreadable(error)) from error
+
+
+def duration(path: Path) -> float:
+    """The seconds that a file lasts, by its header or else by its packets. A still picture lasts none."""
+    with opened(path, RECORDING) as media:
+        if media.stated_seconds is not None:
+            return media.stated_seconds
+        return 0.0 if media.is_still else media.seconds()
 
 
 def _format(container: InputContainer) -> str:
@@ -189,12 +201,11 @@ def _options(head: bytes) -> dict[str, str]:
     return options
 
 
-def _preferred(tracks: Sequence[Track]) -> Track | None:
-    """The default track, or else the first, among those that can be decoded."""
+def _by_preference(tracks: Sequence[Track]) -> list[Track]:
+    """Those that can be decoded, the default one first."""
     usable = [track for track in tracks if track.codec_context is not None]
     if tracks and not usable:
         raise BrokenMedia("its codec is not supported; convert it to MP4 or WAV")
-    track = max(usable, key=lambda track: bool(track.disposition & Disposition.default), default=None)
-    if track is not None:
+    for track in usable:
         track.codec_context.thread_count = 1
-    return track
+    return sorted(usable, key=lambda track: not track.disposition & Disposition.default)

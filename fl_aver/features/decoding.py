@@ -1,19 +1,22 @@
 """Turns a file's packets into timed sound and pictures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby
+from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
 
-from fl_aver.features.container import MAX_CHANNELS, SAMPLE_RATES, Media, TooLong
+from fl_aver.features.container import MAX_CHANNELS, SAMPLE_RATES, Limit, Media, TooLong, opened
 from fl_aver.features.front_end import BrokenMedia
-from fl_aver.features.signals import Decoded, mono, resampled, spaced
-from fl_aver.features.thinning import ThinningDecoder
+from fl_aver.features.signals import SILENT_SWING, Decoded, mono, resampled
+from fl_aver.features.thinning import Slots, ThinningDecoder
 
 # A longer jump in a sound track's timestamps is a dropout; a shorter one is rounding or jitter.
 DROPOUT = 0.2
+# A track 30 dB below the loudest is an unused input.
+UNUSED_SWING = 0.03
 # The samples, over all channels, that are mixed down at once. The longest take fits in stereo at 48 kHz.
 BLOCK_SAMPLES = 12_000_000
 
@@ -29,13 +32,34 @@ class Chunk(NamedTuple):
         return self.time + self.samples.shape[1] / self.rate
 
 
-def sound_chunks(media: Media) -> Iterator[Chunk]:
-    track = media.sound_track()
-    if track is None:
-        return
-    start, clock = media.start, 0.0
+def sound_chunks(path: Path, limit: Limit, wanted: Callable[[float], bool] | None = None) -> Iterator[Chunk]:
+    """The sound of the track that is in use. `wanted` is asked with each chunk's end."""
+    with opened(path, limit) as media:
+        tracks = media.sound_tracks()
+        if tracks:
+            yield from _chunks(media, tracks[_track_in_use(path, limit) if len(tracks) > 1 else 0], wanted)
+
+
+def _track_in_use(path: Path, limit: Limit) -> int:
+    """The first in the order of preference that is not an unused input, by the first minute that has sound."""
+    with opened(path, limit) as media:
+        tracks = {track.index: track for track in media.sound_tracks()}
+        swings = dict.fromkeys(tracks, 0.0)
+        heard = 0.0
+        for packet in media.packets(*tracks.values()):
+            for frame in _sound_frames(tracks[packet.stream_index], packet, media.format):
+                swing = float(np.ptp(_floats(frame.to_ndarray())))
+                swings[packet.stream_index] = max(swings[packet.stream_index], swing)
+                heard += frame.samples / frame.sample_rate * (swing > SILENT_SWING)
+            if heard > 60 * len(tracks):
+                break
+    return next(place for place, swing in enumerate(swings.values()) if swing >= UNUSED_SWING * max(swings.values()))
+
+
+def _chunks(media: Media, track: av.AudioStream, wanted: Callable[[float], bool] | None) -> Iterator[Chunk]:
+    start, clock, format = media.start, 0.0, media.format
     for packet in chain(media.packets(track), [None]):
-        for frame in _sound_frames(track, packet, media.format):
+        for frame in _sound_frames(track, packet, format):
             channels, rate = frame.layout.nb_channels, frame.sample_rate
             if channels > MAX_CHANNELS or rate not in SAMPLE_RATES:
                 raise BrokenMedia(
@@ -44,8 +68,9 @@ def sound_chunks(media: Media) -> Iterator[Chunk]:
                 )
             if frame.time is not None and frame.time - start > clock + DROPOUT:
                 clock = frame.time - start
-            samples = frame.to_ndarray()
-            yield Chunk(clock, rate, samples if frame.format.is_planar else samples.reshape(-1, channels).T)
+            if wanted is None or wanted(clock + frame.samples / rate):
+                samples = frame.to_ndarray()
+                yield Chunk(clock, rate, samples if frame.format.is_planar else samples.reshape(-1, channels).T)
             clock += frame.samples / rate
             if clock > media.limit.seconds + 1:
                 raise TooLong(media.limit)
@@ -57,6 +82,9 @@ def _sound_frames(track: av.AudioStream, packet: av.Packet | None, format: str) 
     except av.InvalidDataError:
         # Tags at the end of an MP3, or between two that were joined, reach the decoder as packets.
         if format == "mp3" and packet and any(tag in bytes(packet) for tag in (b"TAG", b"ID3", b"LYRICS")):
+            return []
+        # So does the byte that pads a WAV of odd length, as those in GSM's blocks of 65 bytes are.
+        if format == "wav" and packet and packet.size == 1:
             return []
         raise
 
@@ -95,11 +123,12 @@ def _floats(samples: np.ndarray) -> np.ndarray:
 
 
 def chosen_frames(media: Media, every: float) -> Iterator[tuple[float, Decoded]]:
-    return spaced(_timed_frames(media, every), every)
+    slots = Slots(every)
+    return ((time, frame) for time, frame in timed_frames(media, slots.may_choose) if slots.chooses(time))
 
 
-def _timed_frames(media: Media, every: float) -> Iterator[tuple[float, Decoded]]:
-    """The decoded frames, less some that `spaced` would not choose."""
+def timed_frames(media: Media, wanted: Callable[[float], bool]) -> Iterator[tuple[float, Decoded]]:
+    """The decoded frames, less some whose times are not `wanted`."""
     track = media.picture_track()
     if track is None:
         return
@@ -107,19 +136,18 @@ def _timed_frames(media: Media, every: float) -> Iterator[tuple[float, Decoded]]
     step = 1 / float(track.guessed_rate or 25)
     pixel_shape = _pixel_shape(media, track)
     can_skip = track.codec_context.name == "h264" and media.format in ("flv", "matroska", "mov")
-    decoder = ThinningDecoder(track, every)
-    origin, time = None, -step
+    decoder = ThinningDecoder(track)
+    time = -step
     for packet in chain(media.packets(track), [None]):
-        due = None
-        if can_skip and packet and packet.pts is not None and origin is not None and not packet.is_discard:
-            due = packet.pts * tick - start - origin
-        for frame in decoder.decode(packet, due):
+        needed = True
+        if can_skip and packet and packet.pts is not None and time >= 0 and not packet.is_discard:
+            needed = wanted(packet.pts * tick - start)
+        for frame in decoder.decode(packet, needed):
             # The two fields of an interlaced frame may come in a packet each.
             can_skip = can_skip and not frame.interlaced_frame
             # AVI stores no time of showing, and the one that FFmpeg makes up is out of order around B-frames.
             stamp = frame.dts if media.format == "avi" else frame.pts
             time = time + step if stamp is None else stamp * tick - start
-            origin = time if origin is None else origin
             yield time, Decoded(frame, pixel_shape)
 
 

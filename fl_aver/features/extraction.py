@@ -9,8 +9,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from fl_aver.corpus.utterance import Utterance
-from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal
-from fl_aver.features.media import FileRecording
+from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
+from fl_aver.features.media import recordings_of
 from fl_aver.features.shards import Extracted
 from fl_aver.processor import cores, torch_threads
 
@@ -33,16 +33,17 @@ def extract(
     workers = cores()
     waiting: deque[tuple[Utterance, Future[Extracted | BrokenMedia]]] = deque()
     with torch_threads(1), threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
-        for position, utterance in enumerate(utterances, 1):
-            waiting.append((utterance, pool.submit(_extract_one, front_end, encode, utterance)))
+        for position, (utterance, recording) in enumerate(recordings_of(utterances, [front_end.modality]), 1):
+            content = utterance.content[front_end.modality]
+            waiting.append((utterance, pool.submit(_extract_one, front_end, encode, content, recording)))
             while len(waiting) > (4 * workers if position < len(utterances) else 0):
                 finished, future = waiting.popleft()
                 yield finished, future.result()
 
 
-def _extract_one(front_end: FrontEnd, encode: Encode | None, utterance: Utterance) -> Extracted | BrokenMedia:
-    content = utterance.content[front_end.modality]
-    recording = FileRecording.of(utterance)
+def _extract_one(
+    front_end: FrontEnd, encode: Encode | None, content: str, recording: Recording
+) -> Extracted | BrokenMedia:
     try:
         windows = front_end.windows(front_end.cut(recording), encode)
         if windows is None:

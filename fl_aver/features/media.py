@@ -1,24 +1,24 @@
 """The recordings that front ends read: a take in files, samples in memory, and the stretches of a long file."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise, zip_longest
+from itertools import chain, pairwise, repeat, zip_longest
 from pathlib import Path
 from typing import Self, TypeVar
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from fl_aver.corpus.utterance import Utterance
+from fl_aver.corpus.utterance import Span, Utterance, grouped
 from fl_aver.errors import UserError
-from fl_aver.features.container import RECORDING, TAKE, Media, TooLong, opened
+from fl_aver.features.container import RECORDING, TAKE, TooLong, duration, opened
 from fl_aver.features.decoding import Chunk, chosen_frames, joined, sound_chunks
-from fl_aver.features.front_end import NoSignal
-from fl_aver.features.signals import Decoded, Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
+from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal
+from fl_aver.features.signals import Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
+from fl_aver.features.spans import Frames, Sound, affordable_step, frames_in, intact, sound_in
 
 T = TypeVar("T")
-Frames = list[tuple[float, Decoded]]
 
 # The decoded pictures that one stretch may hold. Past this, it keeps fewer a second.
 STRETCH_BYTES = 100e6
@@ -26,22 +26,23 @@ STRETCH_BYTES = 100e6
 
 @dataclass(frozen=True)
 class FileRecording:
-    """A take that is used whole. One file may be given as both `audio` and `video`, whatever tracks it has."""
+    """A take: whole files, or a span of them. One file may be given as both `audio` and `video`, whatever tracks it has."""
 
     audio: Path | None = None
     # One clip, or several still pictures in time order.
     video: tuple[Path, ...] = ()
     transcript: str | None = None
+    # For many spans of one file, `recordings_of` is far quicker.
+    span: Span | None = None
 
     @classmethod
     def of(cls, utterance: Utterance) -> Self:
-        return cls(utterance.audio, utterance.video, utterance.text)
+        return cls(utterance.audio, utterance.video, utterance.text, utterance.span)
 
     def sound(self, rate: int) -> np.ndarray:
         if self.audio is None:
             raise NoSignal("no sound")
-        with opened(self.audio, TAKE) as media:
-            samples, source = joined(sound_chunks(media))
+        samples, source = self._samples(self.audio)
         return resampled(audible(samples), source, rate)
 
     def frames(self, every: float, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
@@ -50,10 +51,54 @@ class FileRecording:
     def text(self) -> str:
         return _spoken(self.transcript)
 
+    def _samples(self, path: Path) -> Sound:
+        return intact(next(sound_in(path, [self.span]))) if self.span else joined(sound_chunks(path, TAKE))
+
     def _pictures(self, every: float) -> Iterator[tuple[float, Picture]]:
         for path in self.video:
-            with opened(path, TAKE) as media:
-                yield from chosen_frames(media, every)
+            if self.span:
+                yield from intact(next(frames_in(path, [self.span], every)))
+            else:
+                with opened(path, TAKE) as media:
+                    yield from chosen_frames(media, every)
+
+
+@dataclass(frozen=True, eq=False)
+class _ReadAhead(FileRecording):
+    """A span that was cut in one walk with the others of its file. Whatever else is asked for is read anew."""
+
+    heard: Sound | BrokenMedia | None = None
+    seen: Frames | BrokenMedia | None = None
+
+    def _samples(self, path: Path) -> Sound:
+        if self.heard is None:
+            return super()._samples(path)
+        samples, rate = intact(self.heard)
+        return samples.copy(), rate
+
+    def _pictures(self, every: float) -> Iterator[tuple[float, Picture]]:
+        if self.seen is None or abs(math.remainder(every, SECONDS_PER_FRAME)) > 1e-9:
+            return super()._pictures(every)
+        return spaced(intact(self.seen), every)
+
+
+def recordings_of(
+    utterances: Iterable[Utterance], modalities: Collection[str] = ("audio", "video")
+) -> Iterator[tuple[Utterance, FileRecording]]:
+    """Each utterance with its recording. A file's spans come together and in time order, from one walk through it."""
+    spans = []
+    for utterance in utterances:
+        if utterance.span:
+            spans.append(utterance)
+        else:
+            yield utterance, FileRecording.of(utterance)
+    for (audio, video), takes in grouped(spans, lambda u: (u.audio, u.video)).items():
+        takes.sort(key=lambda u: u.span or ())
+        times = [u.span for u in takes if u.span]
+        sounds = sound_in(audio, times) if audio and "audio" in modalities else repeat(None)
+        sights = frames_in(video[0], times, SECONDS_PER_FRAME) if video and "video" in modalities else repeat(None)
+        for take, heard, seen in zip(takes, sounds, sights, strict=False):
+            yield take, _ReadAhead(audio, video, take.text, take.span, heard, seen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +124,6 @@ class BufferedRecording:
         return _spoken(self.transcript)
 
 
-def duration(path: Path) -> float:
-    """The seconds that a file lasts, by its header or else by its packets. A still picture lasts none."""
-    with opened(path, RECORDING) as media:
-        if media.stated_seconds is not None:
-            return media.stated_seconds
-        return 0.0 if media.is_still else media.seconds()
-
-
 def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[tuple[float, float, BufferedRecording]]:
     """Walks a file once, and yields each stretch with its start and end.
 
@@ -95,9 +132,11 @@ def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[
     """
     if not 0.1 <= seconds <= TAKE.seconds:
         raise UserError(f"A stretch must last from 0.1 to {TAKE.seconds} seconds, not {seconds}.")
-    with opened(path, RECORDING) as heard, opened(path, RECORDING) as seen:
-        sounds = _grouped(_split(sound_chunks(heard), seconds), seconds)
-        frames = () if sound_only else chosen_frames(seen, _affordable_step(seen, seconds))
+    with opened(path, RECORDING) as seen:
+        sounds = _grouped(_split(sound_chunks(path, RECORDING), seconds), seconds)
+        # This step divides 0.32 s, so the usual choice of frames is among those kept.
+        step = None if sound_only else affordable_step(seen.picture_track(), seconds, 0.08, STRETCH_BYTES)
+        frames = chosen_frames(seen, step) if step else ()
         sights = _grouped(((slot_of(time, seconds), (time, frame)) for time, frame in frames), seconds)
         parts = ((sound or [], sight or []) for sound, sight in zip_longest(sounds, sights))
         after_last: tuple[list[Chunk], Frames] = ([], [])
@@ -139,16 +178,6 @@ def _grouped(numbered: Iterator[tuple[int, T]], seconds: float) -> Iterator[list
             current, items = current + 1, []
         items.append(item)
     yield items
-
-
-def _affordable_step(media: Media, seconds: float) -> float:
-    """The time between kept frames. It divides 0.32 s where it can, so thinning leaves the usual choice as it is."""
-    track = media.picture_track()
-    frame_bytes = 1.5 * track.width * track.height if track else 0
-    step = 0.08
-    while step < seconds and frame_bytes * seconds / step > STRETCH_BYTES:
-        step *= 2
-    return step
 
 
 def _end(chunks: list[Chunk], pictures: Frames) -> float:

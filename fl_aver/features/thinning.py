@@ -1,4 +1,4 @@
-"""Decodes no more of an H.264 track than the frames that `spaced` will choose depend on."""
+"""Decodes no more of an H.264 track than the frames that will be chosen depend on."""
 
 from collections.abc import Iterator
 
@@ -11,18 +11,40 @@ _IDR_SLICE = 5
 _REMEMBERED_SLOTS = 64
 
 
+class Slots:
+    """Chooses frames as `spaced` does, and can tell before a frame is decoded that it will not be chosen."""
+
+    def __init__(self, every: float) -> None:
+        self._every, self._last = every, -1
+        self._origin: float | None = None
+        self._earliest: dict[int, float] = {}
+
+    def may_choose(self, due: float) -> bool:
+        """To be asked with each packet's time of showing, in the order of decoding."""
+        if self._origin is None:
+            return True
+        slot = slot_of(due - self._origin, self._every)
+        self._earliest[slot] = min(due, self._earliest.get(slot, due))
+        self._earliest.pop(slot - _REMEMBERED_SLOTS, None)
+        return self._earliest[slot] == due
+
+    def chooses(self, time: float) -> bool:
+        """To be asked with each decoded frame's time, in the order of showing."""
+        self._origin = time if self._origin is None else self._origin
+        last, self._last = self._last, max(self._last, slot_of(time - self._origin, self._every))
+        return self._last > last
+
+
 class ThinningDecoder:
-    def __init__(self, track: av.VideoStream, every: float) -> None:
-        self._track, self._every = track, every
+    def __init__(self, track: av.VideoStream) -> None:
+        self._track = track
         setup = track.codec_context.extradata or b""
         self._four_byte_lengths = len(setup) > 4 and setup[0] == 1 and setup[4] & 3 == 3
-        self._earliest: dict[int, float] = {}
         # Their frames are not chosen, but a later one may refer to them.
         self._held: list[av.Packet] = []
 
-    def decode(self, packet: av.Packet | None, due: float | None) -> Iterator[av.VideoFrame]:
-        """`due` is the packet's time of showing, from the first frame. Without one, the packet is always decoded."""
-        if packet and due is not None and self._comes_second(due) and not packet.is_keyframe:
+    def decode(self, packet: av.Packet | None, needed: bool) -> Iterator[av.VideoFrame]:
+        if packet and not needed and not packet.is_keyframe:
             self._held.append(packet)
             return
         held, self._held = self._held, []
@@ -32,12 +54,6 @@ class ThinningDecoder:
                 yield from self._track.decode(earlier)
             self._track.codec_context.skip_frame = "DEFAULT"
         yield from self._track.decode(packet)
-
-    def _comes_second(self, due: float) -> bool:
-        slot = slot_of(due, self._every)
-        self._earliest[slot] = min(due, self._earliest.get(slot, due))
-        self._earliest.pop(slot - _REMEMBERED_SLOTS, None)
-        return self._earliest[slot] < due
 
     def _starts_afresh(self, packet: av.Packet) -> bool:
         """Only an IDR picture ends all references. A key frame may also be a point from which the picture recovers."""

@@ -1,5 +1,6 @@
 """Signs of a cut file that FFmpeg passes over, playing what is there. Each compares stated sizes with the real one."""
 
+import re
 from typing import BinaryIO
 
 from fl_aver.features.front_end import BrokenMedia
@@ -11,6 +12,7 @@ UNKNOWN_RIFF_SIZE = 0x7FFF0000
 # Some writers count a header, a tag or a padding byte into the size.
 SLACK = 128
 LARGEST_OGG_PAGE = 65_307
+LARGEST_PADDING = 4096
 
 
 def check_ending(file: BinaryIO, head: bytes, size: int) -> None:
@@ -30,6 +32,25 @@ def check_ending(file: BinaryIO, head: bytes, size: int) -> None:
         cut = _mp3_is_cut(file, head, size)
     if cut:
         raise BrokenMedia(TRUNCATED)
+
+
+def runs_past_its_header(file: BinaryIO, size: int) -> bool:
+    """Whether a WAV's samples go on after their stated end, as when a recorder stopped before it could note it."""
+    position = 12
+    while len(header := _read(file, position, 8)) == 8:
+        length = int.from_bytes(header[4:], "little")
+        position += 8 + length + length % 2
+        if header.startswith(b"data"):
+            # Not every writer pads to an even length.
+            return size - position > SLACK and not any(
+                _is_no_sound(_read(file, at, LARGEST_PADDING), size - at) for at in (position, position - length % 2)
+            )
+    return False
+
+
+def _is_no_sound(rest: bytes, size: int) -> bool:
+    is_chunk = re.match(rb"[\w ]{4}", rest) is not None and int.from_bytes(rest[4:8], "little") <= size
+    return is_chunk or rest.startswith((b"ID3", b"TAG", b"APETAGEX")) or (size == len(rest) and not any(rest))
 
 
 def _read(file: BinaryIO, position: int, count: int) -> bytes:

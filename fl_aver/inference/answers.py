@@ -7,7 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fl_aver.corpus.tree import PICTURES, RECORDINGS, defect, scan, suffix, unreadable
+from fl_aver.corpus.defects import defect, unreadable
+from fl_aver.corpus.tree import PICTURES, RECORDINGS, scan, suffix
 from fl_aver.features.container import TAKE
 from fl_aver.features.front_end import BrokenMedia
 from fl_aver.features.media import FileRecording, duration, stretches

@@ -1,4 +1,5 @@
 import math
+import struct
 import tracemalloc
 import wave
 from concurrent.futures import ThreadPoolExecutor
@@ -314,3 +315,41 @@ def test_released_files_decode(shared_data):
     with pytest.raises(NoSignal, match="silence"):
         sound(released / "ravdess/Actor_05/02-01-03-01-01-02-05.mp4")
     assert frames(released / "ravdess/Actor_05/01-01-03-01-01-02-05.mp4", 10)[0].shape == (720, 1280, 3)
+
+
+def test_a_wav_whose_header_understates_its_length_is_read_whole(tmp_path):
+    data = bytearray(write_sound(tmp_path / "a.wav").read_bytes())
+    at = data.index(b"data")
+    data[4:8], data[at + 4 : at + 8] = (at + 10_000).to_bytes(4, "little"), (10_000).to_bytes(4, "little")
+    (tmp_path / "a.wav").write_bytes(data)
+    assert_is_the_tone(sound(tmp_path / "a.wav"))
+
+
+@pytest.mark.parametrize("trailer", [b"LIST\xf4\x01\0\0" + b"x" * 500, b"ID3" + b"x" * 500, bytes(500)], ids=range(3))
+def test_what_follows_a_wavs_samples_is_not_taken_for_more(tmp_path, trailer):
+    path = write_sound(tmp_path / "a.wav")
+    path.write_bytes(path.read_bytes() + trailer)
+    assert len(sound(path)) == 16_000
+
+
+def test_a_telephone_wav_with_an_odd_number_of_blocks_is_read(tmp_path):
+    blocks = np.random.default_rng(0).bytes(25 * 65) + b"\0"
+    form = struct.pack("<HHIIHHHH", 0x31, 1, 8000, 1625, 65, 0, 2, 320)
+    body = b"WAVEfmt " + struct.pack("<I", len(form)) + form + b"data" + struct.pack("<I", len(blocks)) + blocks
+    (tmp_path / "a.wav").write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
+    assert len(sound(tmp_path / "a.wav")) == 16_000
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [(tone(hertz=50, level=0), tone()), (tone(hertz=50, level=0.002), tone()), (tone(), tone(hertz=50, level=0.9))],
+    ids=["silent", "hum", "both in use"],
+)
+def test_an_unused_sound_track_is_passed_over(tmp_path, first, second):
+    with av.open(tmp_path / "a.mkv", "w") as output:
+        tracks = [output.add_stream("flac", 16_000, layout="mono") for _ in range(2)]
+        for track, samples in zip(tracks, (first, second), strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+            frame.sample_rate, frame.pts = 16_000, 0
+            output.mux([*track.encode(frame), *track.encode(None)])
+    assert_is_the_tone(sound(tmp_path / "a.mkv"))
