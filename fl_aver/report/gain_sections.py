@@ -52,6 +52,8 @@ def _with_windows(run: Run, scores: pd.DataFrame, keys: list[str]) -> pd.DataFra
 
 
 def _client_gain(run: Run, client: str) -> Gain | None:
+    if "site_gains" in run.summary:
+        return run.gain(site=client)
     own = run.decisions[(run.decisions["branch"] == "fused") & (run.decisions["client"] == client)]
     rows = paired_gain(own, len(run.classes), "federated", "local")
     return next((Gain.of(row) for row in rows if row["metric"] == "uar"), None)

@@ -10,7 +10,9 @@ from fl_aver.results.verdict import verdict
 
 
 def run_report(run: Run) -> Report:
-    scored = [gain_sections.by_branch, gain_sections.by_client, error_sections.by_emotion, error_sections.calibration]
+    scored = [gain_sections.by_branch, gain_sections.by_client]
+    # A coordinator may have its sites' scores without their counts.
+    scored += [error_sections.by_emotion, error_sections.calibration] if len(run.decisions) else []
     always = [training_sections.training, training_sections.data, projections.embeddings, training_sections.membership]
     highlights = [
         (f"{wording.percent(run.score(arm))}%", f"UAR, {wording.ARM_TITLES[arm].lower()}") for arm in run.arms

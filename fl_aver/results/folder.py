@@ -19,7 +19,7 @@ from fl_aver.files import write_json, write_text
 from fl_aver.results.embeddings import as_stored, no_embeddings, read_embeddings, write_embeddings
 from fl_aver.results.gains import GAIN_COLUMNS, all_gains, site_gains
 from fl_aver.results.run import Run
-from fl_aver.results.scores import METRICS, mean_scores, tally
+from fl_aver.results.scores import METRICS, client_scores, mean_scores, tally
 from fl_aver.results.tables import COLUMNS, Tables, conform, encodable, read_csv, write_csv
 
 __all__ = ["FORMAT", "Run", "Tables", "find_runs", "read_run", "save_run", "scored_run", "write_run"]
@@ -46,11 +46,11 @@ def scored_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tabl
     if len(embeddings):
         rows[_EMBEDDINGS] = len(embeddings)
     found = {
-        "scores": mean_scores(run.decisions, len(classes)),
+        "scores": mean_scores(run.client_scores),
         "gains": all_gains(run.decisions, len(classes)),
-        "validation": mean_scores(tally(run.validation, run.counts[:0], classes), len(classes)),
+        "validation": mean_scores(client_scores(tally(run.validation, run.counts[:0], classes), len(classes))),
     }
-    summary |= {name: _json_data(table.to_dict("records")) for name, table in found.items()}
+    summary |= {name: _json_data(table.to_dict("records")) for name, table in found.items() if name not in facts}
     if summary["protocol"].get("own_test_sets"):
         summary.setdefault("site_gains", _json_data(site_gains(run.decisions, len(classes))))
     summary |= {"versions": _versions(), "rows": rows}

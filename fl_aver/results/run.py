@@ -71,6 +71,8 @@ class Run:
     @cached_property
     def client_scores(self) -> pd.DataFrame:
         """Test scores per arm, branch, client and seed."""
+        if sent := self.summary.get("site_scores"):
+            return pd.DataFrame(sent)
         return client_scores(self.decisions, len(self.classes))
 
     @cached_property

@@ -94,9 +94,9 @@ def client_scores(decisions: pd.DataFrame, classes: int) -> pd.DataFrame:
     return names.astype({"seed": int}).join(pd.DataFrame(metrics(counted), columns=METRICS))
 
 
-def mean_scores(decisions: pd.DataFrame, classes: int) -> pd.DataFrame:
-    """One row per arm and branch: the mean over clients and seeds."""
-    means = client_scores(decisions, classes).groupby(["arm", "branch"], as_index=False)[METRICS].mean()
+def mean_scores(by_client: pd.DataFrame) -> pd.DataFrame:
+    """One row per arm and branch: the mean of `client_scores` over clients and seeds."""
+    means = by_client.groupby(["arm", "branch"], as_index=False)[METRICS].mean()
     return means.sort_values(["branch", "arm"], key=lambda names: names.map(_RANK), ignore_index=True)
 
 

@@ -1,6 +1,6 @@
 """The trainings that a study needs. They follow from its settings and class names alone."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -45,7 +45,10 @@ def plan_refit(study: Study, classes: Sequence[str], sites: bool = False) -> Pla
     return {place: jobs_at(study, tuple(classes), place, sites)} if study.refit else {}
 
 
-def jobs_at(study: Study, classes: tuple[str, ...], place: Place, sites: bool) -> list[Job]:
+def jobs_at(
+    study: Study, classes: tuple[str, ...], place: Place, sites: bool, alone: Collection[str] = ()
+) -> list[Job]:
+    """Each client trains the branches in `alone` by itself, and so any fusion network that reads them."""
     jobs: list[Job] = []
     for name, branch in (*study.branches.items(), *study.fusion.branches(study.branches).items()):
         sources = [] if name in study.branches else jobs[: len(study.branches)]
@@ -64,7 +67,8 @@ def jobs_at(study: Study, classes: tuple[str, ...], place: Place, sites: bool) -
             sites=sites,
             without=place.without,
         )
-        if joint := place.arm in ("federated", "others") and branch.federates:
+        federates = branch.federates and not (name in alone or (sources and alone))
+        if joint := place.arm in ("federated", "others") and federates:
             training = replace(training, personalisation=study.personalisation, proximal=study.strategy.proximal)
         jobs.append(
             Job(

@@ -1,5 +1,6 @@
-"""Guards the output folder: neither another config's run nor a user's own files are ever overwritten."""
+"""Guards the output folder: no run of another config or other recordings is overwritten, nor a user's own file."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from fl_aver.corpus.utterance import Listing
 from fl_aver.errors import UserError
+from fl_aver.hashing import digest
 from fl_aver.results.tables import COLUMNS
 
 _UNFINISHED = ".unfinished"
@@ -45,6 +48,24 @@ def begin_writing(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _UNFINISHED).touch()
     (folder / "summary.json").unlink(missing_ok=True)
+
+
+def recordings_key(listing: Listing) -> str:
+    """It changes when a take is added, removed, edited or labelled otherwise."""
+    return digest([(u.id, u.speaker, u.emotion, u.client, u.subset, dict(u.content)) for u in listing.utterances])
+
+
+def check_same_recordings(folder: Path, key: str) -> None:
+    """Call it before training, and save `key` in the summary as `recordings`."""
+    try:
+        earlier = json.loads((folder / "summary.json").read_bytes()).get("recordings")
+    except (OSError, ValueError, AttributeError):
+        return
+    if earlier != key:
+        raise UserError(
+            f"{folder} holds a finished run, and the recordings or their labels have changed since. "
+            "Choose another output_dir, or delete that folder."
+        )
 
 
 def _check_free(folder: Path, config: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ from fl_aver.study.housekeeping import DamagedEntry, using_cache
 from fl_aver.study.jobs import Place, Plan, plan_jobs, plan_refit
 from fl_aver.study.membership import membership
 from fl_aver.study.others import plan_others
-from fl_aver.study.output import claimed_output
+from fl_aver.study.output import check_same_recordings, claimed_output, recordings_key
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
 from fl_aver.study.protocol import protocol
 from fl_aver.study.tables import left_out_caveats, tabulate
@@ -62,6 +62,7 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
     timings: dict[str, float] = {}
     with _timed(timings, "features"):
         listing = prepare_corpus(study, workspace, check_split=True)
+        check_same_recordings(study.output_dir.expanduser(), recordings := recordings_key(listing))
         study = readable_branches(study, listing, workspace)
         population = populate(study, listing, workspace)
     caveats = list(notices.excess_counts(study, population.scored_clients))
@@ -79,6 +80,7 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
     distinct = {id(outcome): outcome for found in outcomes.values() for outcome in found}.values()
     facts: dict[str, Any] = {
         "protocol": protocol(study, population),
+        "recordings": recordings,
         "skipped": [vars(skipped) for skipped in listing.skipped],
         "trainings": {"trained": sum(o.trained for o in distinct), "reused": sum(o.reused for o in distinct)},
         "device": workspace.device,
