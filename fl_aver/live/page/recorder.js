@@ -10,6 +10,8 @@ const [SLOWEST, FASTEST] = [0.25, 2];
 // In hertz. A faster speed leaves fewer samples for each second of the source, and the models read this many.
 const [LOWEST_RATE, HIGHEST_RATE] = [22050, 384000];
 const GESTURES = ["click", "keydown"];
+const WAKING_MS = 2000;
+const HALTED = "The browser has halted this page's sound. Click the page to go on; it may also need a sound output.";
 
 function base64(samples) {
   const bytes = new Uint8Array(samples.buffer);
@@ -66,6 +68,7 @@ export class Recorder {
     wake();
     for (const gesture of GESTURES) on(window, gesture, wake);
     on(video, "play", wake);
+    setTimeout(() => this.stopped || this.#checkSound(), WAKING_MS);
 
     await context.audioWorklet.addModule("tap.js");
     if (this.stopped) return;
@@ -85,11 +88,7 @@ export class Recorder {
     };
     on(video, "seeking", jump);
     on(video, "ratechange", () => this.#limitSpeed() === this.#speed || jump());
-    on(context, "statechange", () => {
-      const halted = context.state !== "running";
-      notify("sound", halted ? "The browser has halted this page's sound. Click the page to go on." : "");
-      if (halted) jump();
-    });
+    on(context, "statechange", () => this.#checkSound() || jump());
     if (this.#limitSpeed() !== this.#speed) jump();
     // A browser that lets no page start playing leaves that to the player's own button.
     await video.play().catch(() => this.stopped || jump());
@@ -127,6 +126,13 @@ export class Recorder {
   sample() {
     const end = this.ticks.at(-1).place;
     return { capture: this.capture(this.ticks), source: this.source.identity, start: end - this.seconds, end };
+  }
+
+  // The sound is the page's clock, so nothing is read without it.
+  #checkSound() {
+    const running = this.#context.state === "running";
+    notify("sound", running ? "" : HALTED);
+    return running;
   }
 
   #limitSpeed() {
