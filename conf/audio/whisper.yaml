@@ -4,6 +4,9 @@ size: base  # tiny, base or small
 weights: null  # by default openai/whisper-SIZE; or another model on the Hugging Face hub, or a local safetensors file
 layers: 3  # the encoder layers that are run
 pooled_layers: 2  # how many of the last of those the head reads
+voice_detector: true  # false finds the speech by its loudness alone, as for laughs or cries without words
+copies: 0  # perturbed copies of each take to train on
+precision: auto  # bfloat16 where the processor offers it; or float32
 solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
 # For closed_form:
 group: 1024  # features per discriminant; a message grows in proportion

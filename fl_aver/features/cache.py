@@ -81,11 +81,12 @@ class FeatureCache:
         self._shards_read = shards
 
     def _extract(self, utterances: Sequence[Utterance], broken: dict[str, str]) -> Iterator[Extracted]:
-        from fl_aver.features.extraction import encode_with, extract
+        from fl_aver.features.encoding import encode_with
+        from fl_aver.features.extraction import extract
 
         modality, encode = self.front_end.modality, None
         if (encoder := self.store_encoder()) is not None:
-            encode = encode_with(encoder)
+            encode = encode_with(encoder, self.front_end.allows_bfloat16)
         outcomes = extract(self.front_end, encode, utterances)
         for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):
             if isinstance(outcome, BrokenMedia):

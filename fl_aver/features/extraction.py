@@ -5,25 +5,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-import torch
 from threadpoolctl import threadpool_limits
 
 from fl_aver.corpus.utterance import Utterance
 from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
 from fl_aver.features.media import recordings_of
+from fl_aver.features.remembering import Remembering
 from fl_aver.features.shards import Extracted
 from fl_aver.processor import cores, torch_threads
-
-
-def encode_with(encoder: torch.nn.Module) -> Encode:
-    """On the CPU beside the decoder, also where there is a GPU: one take's batch is too small to gain from it."""
-    encoder.eval()
-
-    def encode(batch: np.ndarray) -> np.ndarray:
-        with torch.inference_mode():
-            return encoder(torch.tensor(batch)).numpy()
-
-    return encode
 
 
 def extract(
@@ -44,6 +33,7 @@ def extract(
 def _extract_one(
     front_end: FrontEnd, encode: Encode | None, content: str, recording: Recording
 ) -> Extracted | BrokenMedia:
+    recording = Remembering(recording)
     try:
         windows = front_end.windows(front_end.cut(recording), encode)
         if windows is None:

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from fl_aver.corpus.utterance import Modality
+from fl_aver.features.face_finder import DEFAULT_FINDER, Person
 from fl_aver.features.front_end import SECONDS_PER_FRAME, FrontEnd, Recording
 from fl_aver.settings import settings
 
@@ -47,14 +48,17 @@ class FaceSequences(FrontEnd):
     sequences: int
     cropped: bool
 
+    def person(self, recording: Recording) -> Person | None:
+        from fl_aver.features.people import follow
+
+        return None if self.cropped else follow(recording, DEFAULT_FINDER, self.size, False)
+
     def cut(self, recording: Recording) -> Iterator[np.ndarray]:
         """One batch of shape [sequences, length, size, size]."""
         import cv2
 
-        from fl_aver.features.face_finder import face_crops
-
-        pictures = recording.frames(SECONDS_PER_FRAME, (self.size, self.size) if self.cropped else None)
-        crops = pictures if self.cropped else face_crops(pictures, self.size)
+        person = self.person(recording)
+        crops = person.crops if person else recording.frames(SECONDS_PER_FRAME, (self.size, self.size))
         faces = np.stack([cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY) for crop in crops])
         hashes = np.stack([perceptual_hash(face) for face in faces])
         yield faces[list(islice(distinct_sequences(hashes, self.length), self.sequences))]

@@ -1,19 +1,25 @@
 """What a front end provides, and what it reads."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Protocol
 
 import numpy as np
+from pydantic import Field
 
 from fl_aver.corpus.utterance import Modality
 from fl_aver.errors import UserError
+from fl_aver.hashing import random_stream
 from fl_aver.settings import Plugin
 
 if TYPE_CHECKING:
     from torch import nn
 
 Encode = Callable[[np.ndarray], np.ndarray]
+# `auto` is bfloat16 on a processor that has instructions for it, and float32 on any other.
+Precision = Literal["auto", "float32"]
+Copies = Annotated[int, Field(ge=0, le=16, strict=True)]
 
 # The shipped video front ends read every 8th frame of 25 a second, as AVER does.
 SECONDS_PER_FRAME = 0.32
@@ -61,6 +67,11 @@ class FrontEnd(Plugin, ABC):
         """Maps one batch from `cut` to windows of one shape. `pretrained=False` is for loading a saved model."""
         return None
 
+    @property
+    def allows_bfloat16(self) -> bool:
+        """Whether the encoder may run in bfloat16."""
+        return False
+
     def weights_digest(self) -> str | None:
         """Identifies the encoder's weights for the cache, without building it."""
         return None
@@ -68,3 +79,9 @@ class FrontEnd(Plugin, ABC):
     def windows(self, batches: Iterable[np.ndarray], encode: Encode | None) -> np.ndarray | None:
         encoded = [(encode(batch) if encode else batch).astype(self.dtype, copy=False) for batch in batches]
         return np.concatenate(encoded) if encoded else None
+
+
+def copy_streams(content: np.ndarray, copies: int) -> list[np.random.Generator]:
+    """One random stream for each perturbed copy. They follow from the take's content, so its name changes nothing."""
+    checksum = zlib.crc32(content.tobytes())
+    return [random_stream("perturbed copy", checksum, number) for number in range(copies)]

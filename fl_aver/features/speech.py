@@ -1,10 +1,17 @@
-"""Finds the part of a recording in which somebody speaks, by its loudness."""
+"""Trims a recording to the part in which somebody speaks, and brings it to one loudness."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from fl_aver.features.front_end import NoSignal
 
+# A start and an end, in seconds.
+Stretch = tuple[float, float]
+
 FRAME_SECONDS = 0.02
+# In seconds. A voice detector is late for a soft start, and leaves out the breath or sob that belongs to the words.
+REACH = 0.3
 # All in decibels. A recording that stays below SILENCE is silent, and so is one below QUIET that is also steady.
 MUTED = -100.0
 SILENCE = -70.0
@@ -20,17 +27,26 @@ def frame_levels(samples: np.ndarray, rate: int) -> np.ndarray:
     return 10 * np.log10(frames.var(axis=1) + 1e-12)
 
 
-def trim_to_speech(samples: np.ndarray, rate: int, *, below_peak: float = 35.0, margin: float = 0.1) -> np.ndarray:
-    """From `margin` seconds before the first loud frame to as long after the last. Pauses between words stay."""
+def trim_to_speech(
+    samples: np.ndarray, rate: int, voiced: Sequence[Stretch] = (), *, below_peak: float = 35.0, margin: float = 0.1
+) -> np.ndarray:
+    """From `margin` seconds before the first loud frame to as long after the last. Pauses between words stay.
+
+    If a detector has found `voiced` stretches, only the frames near them count.
+    """
     levels = frame_levels(samples, rate)
-    if not len(levels) or (peak := levels.max()) < SILENCE:
+    times = np.arange(len(levels)) * FRAME_SECONDS
+    near = np.full(len(levels), not voiced)
+    for start, end in voiced:
+        near |= (start - REACH <= times) & (times < end + REACH)
+    if (peak := levels.max(initial=MUTED, where=near)) < SILENCE:
         raise NoSignal("silence")
     # A muted stretch, as at the start of a recording, is not the room's noise.
     background = np.percentile(levels[levels > MUTED], 10)
     if peak < QUIET and peak - background < STEADY:
         raise NoSignal("only background noise")
     above_noise = min(background + STEADY, peak - below_peak / 2)
-    loud = np.flatnonzero(levels > max(peak - below_peak, above_noise))
+    loud = np.flatnonzero(near & (levels > max(peak - below_peak, above_noise)))
     start, end = loud[0] * FRAME_SECONDS - margin, (loud[-1] + 1) * FRAME_SECONDS + margin
     return samples[max(round(start * rate), 0) : round(end * rate)]
 

@@ -74,6 +74,11 @@ class Bundle:
         return len({tuple(part.get(name) for part in parts) for name in self.clients}) > 1
 
     @property
+    def synthetic(self) -> bool:
+        """Whether it was trained on made-up voices and faces."""
+        return bool(self.provenance.get("protocol", {}).get("synthetic"))
+
+    @property
     def default_client(self) -> str:
         """The first of those that have the most branches. No score chooses it."""
         return max(self.clients, key=lambda name: sum(name in saved.weights for saved in self.branches.values()))

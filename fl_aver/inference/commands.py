@@ -37,18 +37,15 @@ def predict(
 
     from fl_aver.inference.answers import predict_files
     from fl_aver.inference.predictor import load_model
-    from fl_aver.inference.presence import SHORTEST_STEADY
 
     predictor = load_model(model, client, checked=check, threads=threads)
     if client is None and predictor.bundle.personal:
         others = len(predictor.bundle.clients) - 1
         _note(f"Using the model of client '{predictor.client}'. --client chooses one of the {others} others.")
-    if predictor.bundle.provenance.get("protocol", {}).get("synthetic"):
+    if predictor.bundle.synthetic:
         _note("This model was trained on a synthetic corpus. Its answers on real recordings mean nothing.")
     if text is not None and "text" not in predictor.modalities:
         _note("This model has no text branch, so --text is not used.")
-    if check and every is not None and every < SHORTEST_STEADY and {"audio", "text"} & set(predictor.modalities):
-        _note(f"In steps under {SHORTEST_STEADY} s, loud noise passes for a voice. Raise --every to have it refused.")
     failed = False
     for answer in predict_files(predictor, files, every, text):
         failed |= answer.error is not None
@@ -91,6 +88,11 @@ def _lines(answer: "Answer") -> Iterator[str]:
 def _summary(prediction: "Prediction") -> str:
     parts = [f"{name}: {_likeliest(probabilities)}" for name, probabilities in prediction.branches.items()]
     parts += [f"{name}: {reason}" for name, reason in prediction.no_signal.items()]
+    if faces := prediction.several_faces:
+        left, top, width, height = faces.read
+        parts.append(
+            f"of {faces.count} faces, read the one {left + width / 2:.0%} across and {top + height / 2:.0%} down"
+        )
     return f"{_likeliest(prediction.probabilities) if prediction.probabilities else 'no signal'} ({'; '.join(parts)})"
 
 

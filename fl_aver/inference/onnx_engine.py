@@ -1,30 +1,18 @@
 """Runs the graphs of an export with ONNX Runtime."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 
 from fl_aver.features.front_end import Encode
+from fl_aver.features.onnx_session import open_session
 from fl_aver.inference.bundle import Bundle, SavedBranch
-
-# Its official builds report to Microsoft unless this is set before they load.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
-
-# Windows ignores the variable.
-onnxruntime.disable_telemetry_events()
 
 INPUT = "input"
 
 
 def runner(graph: bytes, threads: int = 1) -> Encode:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    # Errors arrive as exceptions, so only a fatal one is logged too.
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    session = open_session(graph, threads)
 
     def run(batch: np.ndarray) -> np.ndarray:
         return session.run(None, {INPUT: batch})[0]

@@ -1,8 +1,8 @@
 """From a recording to an emotion, with the front ends, the vote and the fusion that training used."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Container, Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,14 +10,22 @@ import numpy as np
 
 from fl_aver.branches.joined import Joined
 from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
+from fl_aver.features.remembering import Remembering
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
 from fl_aver.inference.packages import needing
-from fl_aver.inference.presence import Check, finds_faces, require
+from fl_aver.inference.presence import Check, finds_faces, person_in, require
 from fl_aver.training.decision import among, decide, vote
 
 Probabilities = dict[str, float]
 
 _WINDOWS_PER_PASS = 32
+
+
+@dataclass(frozen=True)
+class SeveralFaces:
+    count: int
+    # The face that was read: left, top, width and height, as shares of the picture.
+    read: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Prediction:
     # The probabilities of each modality that had a signal, and for each of the others the reason.
     branches: dict[str, Probabilities]
     no_signal: dict[str, str]
+    several_faces: SeveralFaces | None = None
 
     @property
     def emotion(self) -> str | None:
@@ -43,6 +52,7 @@ class Prediction:
             "modalities": self.modalities,
             "branches": self.branches,
             "no_signal": self.no_signal,
+            **({"several_faces": asdict(self.several_faces)} if self.several_faces else {}),
         }
 
 
@@ -56,34 +66,19 @@ class Engine(Protocol):
 class _Scorer:
     front_end: FrontEnd
     needs: tuple[Check, ...]
+    synthetic: bool
     encode: Encode | None
     network: Encode
 
     def read(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
         """The windows, and the network's row for each."""
         with needing(f"The {self.front_end.modality} branch", otherwise=", or that package alone"):
-            require(self.needs, recording)
+            require(self.needs, recording, self.front_end, self.synthetic)
             windows = self.front_end.windows(self.front_end.cut(recording), self.encode)
         if windows is None:
             raise NoSignal(f"no {self.front_end.modality}")
         passes = np.split(windows, range(_WINDOWS_PER_PASS, len(windows), _WINDOWS_PER_PASS))
         return windows, np.concatenate([self.network(part) for part in passes])
-
-
-class _DecodedOnce:
-    """A check, a front end and speech recognition all read the sound."""
-
-    def __init__(self, recording: Recording) -> None:
-        self._recording, self._sound = recording, cache(recording.sound)
-
-    def sound(self, rate: int) -> np.ndarray:
-        return self._sound(rate).copy()
-
-    def frames(self, every: float, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
-        return self._recording.frames(every, size)
-
-    def text(self) -> str:
-        return self._recording.text()
 
 
 class Predictor:
@@ -101,7 +96,8 @@ class Predictor:
                 self._fusions[name] = saved.branch, network
             else:
                 needs = saved.needs if checked else ()
-                self._scorers[name] = _Scorer(bundle.front_end(saved, folder), needs, engine.encoder(saved), network)
+                front_end = bundle.front_end(saved, folder)
+                self._scorers[name] = _Scorer(front_end, needs, bundle.synthetic, engine.encoder(saved), network)
         self.modalities = tuple(self._scorers)
         self._allowed = {
             name: np.isin(self.classes, saved.classes.get(client, self.classes))
@@ -117,7 +113,7 @@ class Predictor:
         """Raises `BrokenMedia` if it cannot be decoded. `absent` gives the reason for each modality to leave out."""
         voted, no_signal = {}, {name: reason for name, reason in (absent or {}).items() if name in self._scorers}
         rows: dict[str, dict[str, np.ndarray]] = {"windows": {}, "hidden": {}}
-        recording = _DecodedOnce(recording)
+        recording = Remembering(recording)
         for name, scorer in self._scorers.items():
             if name in no_signal:
                 continue
@@ -137,7 +133,11 @@ class Predictor:
         rows_by_branch = {name: voted.get(name, missing)[None] for name in self.bundle.branches}
         fused = decide(self.bundle.fusion, rows_by_branch, self._allowed)
         branches = {name: self._named(voted[name]) for name in self.modalities if name in voted}
-        return Prediction(self._named(fused["fused"][0]), branches, no_signal)
+        return Prediction(self._named(fused["fused"][0]), branches, no_signal, self._several_faces(recording, voted))
+
+    def _several_faces(self, recording: Remembering, read: Container[str]) -> SeveralFaces | None:
+        person = person_in(recording, self._scorers["video"].front_end) if "video" in read else None
+        return SeveralFaces(person.faces, person.box) if person and person.faces > 1 else None
 
     def _vote(self, branch: str, scores: np.ndarray) -> np.ndarray:
         if not np.isfinite(scores).all():

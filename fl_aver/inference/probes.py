@@ -25,10 +25,18 @@ def probes() -> list[BufferedRecording]:
 def _probe(seconds: float, words: int) -> BufferedRecording:
     random = np.random.default_rng(words)
     time = np.arange(round(seconds * _RATE)) / _RATE
-    buzz = (time * (110 + 10 * words)) % 1 - 0.5
-    samples = 0.2 * buzz * np.sin(4 * np.pi * time) ** 2 + random.normal(0, 1e-3, len(time))
+    samples = _voice(time, 110 + 5 * words) + random.normal(0, 1e-4, len(time))
     pictures = [(float(moment), _face(random)) for moment in np.arange(0, seconds, 0.16)]
     return BufferedRecording(samples, _RATE, pictures, " ".join(_WORDS[:words]))
+
+
+def _voice(time: np.ndarray, pitch: float) -> np.ndarray:
+    """Syllables whose pitch and formants glide, since the voice detector refuses a plain buzz."""
+    harmonics = np.arange(1, 25)[:, None] * pitch * (1 + 0.2 * np.sin(7 * time))
+    formants = (550 + 250 * np.sin(25 * time), 1500 + 550 * np.sin(17 * time + 1), 2600)
+    gains = sum(1 / (1 + ((harmonics - formant) / 90) ** 2) / rank for rank, formant in enumerate(formants, 1))
+    buzz = (gains * np.sin(2 * np.pi * harmonics.cumsum(axis=1) / _RATE)).sum(axis=0)
+    return 0.1 * buzz * np.sin(4 * np.pi * time) ** 2
 
 
 def _face(random: np.random.Generator) -> np.ndarray:

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from fl_aver.branches.joined import Joined
+from fl_aver.features.encoding import encode_with
 from fl_aver.features.front_end import Encode
 from fl_aver.inference.bundle import Bundle, DamagedModel, SavedBranch
 from fl_aver.models.network import Network
@@ -15,10 +16,12 @@ from fl_aver.processor import torch_threads
 from fl_aver.tensors import DamagedFile, load_tensors
 
 
-def module_runner(module: nn.Module, threads: int = 1) -> Encode:
+def module_runner(module: nn.Module, threads: int = 1, allow_bfloat16: bool = False) -> Encode:
+    encode = encode_with(module, allow_bfloat16)
+
     def run(batch: np.ndarray) -> np.ndarray:
-        with torch_threads(threads), torch.inference_mode():
-            return module(torch.tensor(batch)).numpy()
+        with torch_threads(threads):
+            return encode(batch)
 
     return run
 
@@ -38,8 +41,9 @@ class TorchEngine:
         self.folder, self.bundle, self.threads = folder, bundle, threads
 
     def encoder(self, saved: SavedBranch) -> Encode | None:
-        module = self.encoder_module(saved)
-        return None if module is None else module_runner(module, self.threads)
+        if (module := self.encoder_module(saved)) is None:
+            return None
+        return module_runner(module, self.threads, saved.branch.front_end().allows_bfloat16)
 
     def network(self, saved: SavedBranch, client: str) -> Encode:
         return module_runner(self.network_module(saved, client), self.threads)

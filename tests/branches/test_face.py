@@ -7,7 +7,7 @@ from fl_aver.branches.face.encoder import BothViews, OverTime, split_face_encode
 from fl_aver.branches.face.front_end import FEATURES
 from fl_aver.branches.mobilenet.encoder import FrozenTrunk, split_mobilenet
 from fl_aver.errors import UserError
-from fl_aver.features.extraction import encode_with
+from fl_aver.features.encoding import encode_with
 from fl_aver.features.media import BufferedRecording
 from tests.portrait import portrait
 

@@ -6,9 +6,11 @@ from safetensors.torch import save_file
 from fl_aver.branches.whisper import Whisper
 from fl_aver.branches.whisper.front_end import whisper_input
 from fl_aver.errors import UserError
-from fl_aver.features.extraction import encode_with
+from fl_aver.features.encoding import encode_with
+from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording
 from tests.clips import tone
+from tests.sounds import NOT_SPEECH, click, hush, speech
 
 
 def test_matches_the_reference_implementation(tmp_path):
@@ -53,3 +55,18 @@ def test_gain_and_surrounding_silence_change_nothing():
 def test_layers_that_do_not_exist_are_refused(fields):
     with pytest.raises(UserError, match=r"audio\.layers"):
         Whisper(**fields)
+
+
+@pytest.mark.parametrize("height", [0.05, 0.9])
+def test_a_click_before_or_after_the_speech_changes_nothing(height):
+    cut = Whisper(voice_detector=True).front_end().cut
+    (clean,) = cut(BufferedRecording(np.concatenate([hush(1.28), speech(), hush(1)])))
+    parts = [hush(0.255), click(height), hush(1), speech(), hush(0.8), click(height), hush(0.2)]
+    (clicked,) = cut(BufferedRecording(np.concatenate(parts)))
+    assert clicked.shape == clean.shape
+    assert np.abs(clicked - clean).mean() < 0.01
+
+
+def test_a_take_without_a_voice_is_not_trained_on():
+    with pytest.raises(NoSignal, match="no voice"):
+        list(Whisper(voice_detector=True).front_end().cut(BufferedRecording(NOT_SPEECH["keys"])))

@@ -127,12 +127,13 @@ def test_a_timeline_follows_the_recording(run, clip, tmp_path):
     assert "0:03.0  no signal (audio: silence; video: no picture)" in predict(run.folder, path).stdout
 
 
-def test_steps_too_short_to_tell_hiss_from_a_voice_come_with_a_warning(run, tmp_path):
+@pytest.mark.parametrize(("every", "steps"), [(0.3, 10), (0.6, 5)])
+def test_a_model_of_real_voices_refuses_hiss_in_steps_of_any_length(model_copy, tmp_path, every, steps):
+    manifest = model_copy / "model.json"
+    manifest.write_text(manifest.read_text().replace('"synthetic": true', '"synthetic": false'))
     hiss = write_media(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.1, 3 * RATE), RATE)
-    assert "noise passes for a voice" in predict(run.folder, hiss, "--every", "0.5").stderr
-    result = predict(run.folder, hiss, "--every", "0.6", "--json")
-    assert "noise" not in result.stderr
-    assert [step["emotion"] for step in lines(result)[0]["timeline"]] == [None] * 5
+    (answer,) = lines(predict(model_copy, hiss, "--every", every, "--json"))
+    assert [step["emotion"] for step in answer["timeline"]] == [None] * steps
 
 
 def test_a_long_recording_takes_no_more_memory_and_pauses_do_not_vote(run, clip, tmp_path):

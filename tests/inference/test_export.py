@@ -34,10 +34,18 @@ def person(clip, tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "most_megabytes", "weights"),
     [
-        (["experiment=best"], 15, "openai/whisper-base: Apache-2.0"),
+        (
+            ["experiment=best", "audio.precision=float32", "video.precision=float32"],
+            15,
+            "openai/whisper-base: Apache-2.0",
+        ),
         (["audio=cnn", "video=mobilenet", "video.mode=federated", "video.trainable_blocks=1"], 10, "timm/mobilenetv2"),
         (["audio=mel_cnn", "video=fer_lstm", "text=cnn_lstm"], 6, ""),
-        (["experiment=best_descent", "audio=none", "video.trainable_blocks=1"], 2, "timm/mobilenetv2"),
+        (
+            ["experiment=best_descent", "audio=none", "video.trainable_blocks=1", "video.precision=float32"],
+            2,
+            "timm/mobilenetv2",
+        ),
     ],
 )
 def test_shipped_branches_give_the_same_answers_in_onnx(overrides, most_megabytes, weights, person, tmp_path):

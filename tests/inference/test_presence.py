@@ -8,8 +8,9 @@ from fl_aver.features.media import BufferedRecording, FileRecording
 from fl_aver.features.spectrogram import Spectrograms
 from fl_aver.inference.presence import needs_of, require
 from fl_aver.inference.probes import probes
-from tests.clips import numbered, tone, write_video
+from tests.clips import numbered, tone, write_media, write_video
 from tests.portrait import portrait
+from tests.sounds import NOT_SPEECH
 
 RATE = 16_000
 
@@ -57,6 +58,25 @@ def test_real_speech_is_a_voice_in_noise_and_in_a_long_pause(shared_data):
     assert needs_of(Spectrograms(), [BufferedRecording(each) for each in (*takes, *noisy, paused)]) == ("voice",)
 
 
+@pytest.mark.parametrize("kind", NOT_SPEECH)
+def test_sounds_that_rise_and_fall_are_no_voice_unless_the_model_was_trained_on_made_up_ones(kind):
+    recording = BufferedRecording(NOT_SPEECH[kind])
+    for check in ("voice", "words"):
+        with pytest.raises(NoSignal):
+            require([check], recording)
+    if kind != "siren":
+        require(["voice"], recording, synthetic=True)
+
+
+@pytest.mark.parametrize("frames", [1, 4])
+def test_a_still_picture_shows_no_motion_however_long_it_lasts(frames, tmp_path):
+    path = write_media(
+        tmp_path / "a.mp4", tone(), pictures=[(0.4 * step, portrait(scale=0.5)) for step in range(frames)]
+    )
+    with pytest.raises(NoSignal, match="a still picture"):
+        require(["motion"], FileRecording(video=(path,)), Face(tracking=True).front_end())
+
+
 def test_speech_recognition_is_kept_from_noise():
     require(["words"], BufferedRecording(0.1 * noise(2, 0), transcript="Hello"))
     with pytest.raises(NoSignal, match="steady noise"):
@@ -75,6 +95,8 @@ def test_a_model_asks_only_for_what_its_training_takes_had():
     assert needs_of(frames, [face], synthetic=True) == ("detail",)
     assert needs_of(frames, [face, showing(numbered(5))]) == ("detail",)
     assert needs_of(frames, [face, showing(numbered(0))]) == ()
+    assert needs_of(frames, [*[face] * 9, showing(numbered(5))]) == ("face",)
     assert needs_of(Face().front_end(), [face]) == ()
+    assert needs_of(Face().front_end(), probes()[:2]) == ("motion",)
     assert needs_of(Spectrograms(), probes()) == ("voice",)
     assert needs_of(Spectrograms(), [*probes(), BufferedRecording(tone())]) == ("sound",)

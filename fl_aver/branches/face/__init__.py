@@ -8,7 +8,9 @@ from fl_aver.branches.branch import VideoBranch
 from fl_aver.branches.face.front_end import FEATURES, FaceSummary
 from fl_aver.branches.linear import Group, LinearBranch, Shrinkage
 from fl_aver.errors import UserError
-from fl_aver.settings import Positive, settings
+from fl_aver.features.face_finder import DEFAULT_FINDER, FaceFinder
+from fl_aver.features.front_end import Copies, Precision
+from fl_aver.settings import Positive, pluggable, settings
 
 if TYPE_CHECKING:
     from fl_aver.models.network import Network
@@ -23,13 +25,27 @@ class Face(LinearBranch, VideoBranch):
     group: Group = 384
     shrinkage: Shrinkage = 0.1
     temperature: Positive = 3.0
+    finder: Annotated[FaceFinder, pluggable(FaceFinder)] = DEFAULT_FINDER
+    # conf/video/face.yaml turns these four on. A model whose model.json lacks them was trained without them.
+    tracking: bool = False
+    levelling: bool = False
+    copies: Copies = 0
+    precision: Precision = "float32"
 
     def __post_init__(self) -> None:
         if self.tuned_blocks and not self.descends:
             raise UserError("Blocks have no closed form. Set video.solver=descent, or video.trainable_blocks=0.")
 
     def front_end(self) -> FaceSummary:
-        return FaceSummary(weights=self.weights, trainable_blocks=self.tuned_blocks)
+        return FaceSummary(
+            weights=self.weights,
+            trainable_blocks=self.tuned_blocks,
+            finder=self.finder,
+            tracking=self.tracking,
+            levelling=self.levelling,
+            copies=self.copies,
+            precision=self.precision,
+        )
 
     def network(self, classes: int, pretrained: bool = True) -> "Network":
         if not self.tuned_blocks:

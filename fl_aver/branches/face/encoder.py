@@ -50,7 +50,7 @@ class OverTime(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         # The outer columns show background.
-        faces = maps.mean(dim=2)[..., 1:-1]
+        faces = maps[..., 1:-1].float().mean(dim=2)
         mean = faces.mean(dim=1)
         changes = faces - mean.unsqueeze(1)
         deviation = (changes.square().mean(dim=1) + 1e-6).sqrt()

@@ -64,7 +64,7 @@ class WhisperLayers(nn.Module):
         means = []
         for layer in self.layers:
             steps, hidden = layer(steps)
-            means.append(hidden.mean(dim=1))
+            means.append(hidden.float().mean(dim=1))
         # Interleaved, so that any run of features draws on every pooled layer.
         return torch.stack(means[-self.pooled_layers :], dim=2).flatten(1)
 

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
 from fl_aver.corpus.utterance import Modality
 from fl_aver.errors import UserError
-from fl_aver.features.front_end import FrontEnd, Recording
+from fl_aver.features.front_end import FrontEnd, NoSignal, Precision, Recording, copy_streams
 from fl_aver.features.mel import log_mel
 from fl_aver.features.pretrained import pretrained_digest
-from fl_aver.features.speech import levelled, trim_to_speech
+from fl_aver.features.speech import Stretch, levelled, trim_to_speech
+from fl_aver.features.voice import likeliest_speech
 from fl_aver.settings import settings
 
 if TYPE_CHECKING:
@@ -40,6 +42,9 @@ class WhisperSummary(FrontEnd):
     weights: str
     layers: int
     pooled_layers: int
+    voice_detector: bool
+    copies: int
+    precision: Precision
 
     def __post_init__(self) -> None:
         if not self.pooled_layers <= self.layers <= DEPTHS[self.size]:
@@ -52,11 +57,22 @@ class WhisperSummary(FrontEnd):
     def features(self) -> int:
         return 4 * WIDTHS[self.size] * self.pooled_layers
 
+    @property
+    def allows_bfloat16(self) -> bool:
+        return self.precision == "auto"
+
     def cut(self, recording: Recording) -> Iterator[np.ndarray]:
         """One batch of shape [1, 80, frames] per window."""
-        speech = levelled(trim_to_speech(recording.sound(RATE), RATE), RATE)
-        for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
-            yield whisper_input(window)[None]
+        return _batches(recording.sound(RATE), self._voiced(recording))
+
+    def cut_copies(self, recording: Recording) -> Iterator[np.ndarray]:
+        from fl_aver.branches.whisper.perturbation import perturbed
+
+        samples = recording.sound(RATE)
+        for random in copy_streams(samples, self.copies):
+            # A copy that is drowned is left out, and its take is kept.
+            with suppress(NoSignal):
+                yield from _batches(perturbed(samples, RATE, random), self._voiced(recording))
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
         from fl_aver.branches.whisper.encoder import WhisperLayers
@@ -68,3 +84,12 @@ class WhisperSummary(FrontEnd):
 
     def weights_digest(self) -> str:
         return pretrained_digest(self.weights)
+
+    def _voiced(self, recording: Recording) -> list[Stretch]:
+        return likeliest_speech(recording) if self.voice_detector else []
+
+
+def _batches(samples: np.ndarray, voiced: list[Stretch]) -> Iterator[np.ndarray]:
+    speech = levelled(trim_to_speech(samples, RATE, voiced), RATE)
+    for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
+        yield whisper_input(window)[None]
