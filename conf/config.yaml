@@ -24,6 +24,7 @@ federation:
   patience: 300  # seconds to wait for a lost quorum to come back
   upload: float32  # float32, float16 or int8
   dropout: 0.0  # the simulated chance that a client misses a round
+  mods: []  # Flower client mods around each round's training
 
 voting: mean  # mean, max or majority
 

@@ -8,11 +8,12 @@ from fl_aver import code_version as module
 
 FILES = {
     "lab/__init__": "",
-    "lab/main": "def f():\n from . import used",
+    "lab/main": "def f():\n from . import used\n import sibling, numpy, yaml, absent\n from tools import deep",
     "lab/used": "A = 1",
     "lab/unused": "B = 1",
     "lone": "def f():\n try: pass\n except OSError: import sibling",
     "sibling": "C = 1",
+    "tools/deep": "D = 1",
 }
 
 
@@ -21,6 +22,7 @@ def version_with(tmp_path, monkeypatch):
     """The version after an edit that was made before this process began, unless it is `fresh`."""
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "lab").mkdir()
+    (tmp_path / "tools").mkdir()
     edits = iter(range(1, 99))
 
     def version(name, changed=None, fresh=False):
@@ -42,6 +44,17 @@ def test_the_version_follows_the_code_that_is_imported(version_with):
     assert version_with("lab.main", {"lab/used": "A = 2"}) != original
     assert version_with("lab.main", {"lab/used": "A  =  1  # a comment"}) == original
     assert version_with("lab.main", {"lab/unused": "B = 2"}) == original
+
+
+@pytest.mark.parametrize("helper", ["sibling", "tools/deep"])
+def test_a_helper_outside_the_package_counts(version_with, helper):
+    assert version_with("lab.main") == version_with("lab.main") != version_with("lab.main", {helper: "E = 2"})
+
+
+def test_a_plug_ins_installed_libraries_count_by_their_version(version_with, monkeypatch):
+    original, versions_of = version_with("lab.main"), module._versions_of
+    monkeypatch.setattr(module, "_versions_of", lambda name: ["99"] if name == "PyYAML" else versions_of(name))
+    assert version_with("lab.main") != original
 
 
 def test_a_lone_module_counts_with_its_siblings(version_with):

@@ -2,5 +2,5 @@
 _target_: fl_aver.branches.audio_cnn.AudioCnn
 lr: 3e-4
 batch_size: 32
-optimizer: adam  # adam, nadam or sgd
+optimizer: adam  # adam, adamw, nadam or sgd
 weight_decay: 0.0

@@ -10,12 +10,15 @@ from fl_aver.settings import Count, NonNegative, Plugin, Positive, Whole, settin
 if TYPE_CHECKING:
     from fl_aver.models.network import Network
 
+# `adam` and `sgd` add the weight decay to the gradient. `adamw` and `nadam` take it off the weights.
+Optimizer = Literal["adam", "adamw", "nadam", "sgd"]
+
 
 @settings
 class Branch(Plugin, ABC):
     lr: Positive = 1e-3
     batch_size: Count = 32
-    optimizer: Literal["adam", "nadam", "sgd"] = "adam"
+    optimizer: Optimizer = "adam"
     weight_decay: NonNegative = 0.0
 
     @abstractmethod

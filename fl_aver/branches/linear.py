@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from fl_aver.branches.branch import Branch
+from fl_aver.branches.branch import Branch, Optimizer
 from fl_aver.settings import Positive, settings
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ Shrinkage = Annotated[float, Field(ge=1e-3)]
 @settings
 class LinearBranch(Branch):
     lr: Positive = 0.01
-    optimizer: Literal["adam", "nadam", "sgd"] = "sgd"
+    optimizer: Optimizer = "sgd"
     solver: Literal["closed_form", "descent"] = "closed_form"
     # These three shape the closed form alone.
     group: Group = 1024

@@ -2,33 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field
-
+from fl_aver.federation.config import Federation, Fraction
 from fl_aver.federation.privacy import Privacy
 from fl_aver.federation.strategies.strategy import Strategy
-from fl_aver.settings import Count, Positive, pluggable, settings
+from fl_aver.settings import pluggable, settings
 from fl_aver.training.plan import Training
-
-Fraction = Annotated[float, Field(gt=0, le=1)]
-Upload = Literal["float32", "float16", "int8"]
-
-
-@settings
-class Federation:
-    clients: Count = 3
-    rounds: Count = 8
-    local_epochs: Count = 1
-    fraction: Fraction = 1.0
-    # The share of a round's clients whose answers it needs.
-    quorum: Fraction = 0.6
-    # Seconds to wait for an answer, and then for a quorum to come back.
-    timeout: Positive = 3600.0
-    patience: Positive = 300.0
-    upload: Upload = "float32"
-    # The simulated chance that a chosen client misses a round.
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
 
 
 @settings

@@ -1,17 +1,19 @@
 """The server's line to the clients of one job: replies in client order, refusals with their reason, and a quorum."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeVar
 
-from flwr.app import Message
-from flwr.common.constant import ErrorCode
+from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from fl_aver.errors import UserError
 from fl_aver.federation.flower.records import Payload, pack, unpack
+from fl_aver.federation.flower.transport import is_absent
 from fl_aver.federation.job import Job
 from fl_aver.federation.updates import Refused
 from fl_aver.progress import console
@@ -39,6 +41,27 @@ class NoQuorum(UserError):
         self.may_recover = may_recover
 
 
+@dataclass
+class Absences:
+    """The clients that were left out of an attempt, and why."""
+
+    reasons: dict[Member, str] = field(default_factory=dict)
+    # Those that might answer later. A client that answers with an error of its own would only give it again.
+    unreachable: set[Member] = field(default_factory=set)
+
+    def __str__(self) -> str:
+        return "; ".join(f"client {member.name}: {reason}" for member, reason in list(self.reasons.items())[:3])
+
+
+@dataclass(frozen=True)
+class Question:
+    action: str
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    tensors: Tensors = field(default_factory=dict)
+    # What single clients are told besides.
+    personal: Mapping[Member, Payload] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Link:
     grid: Grid
@@ -47,38 +70,54 @@ class Link:
 
     def ask(
         self,
-        action: str,
+        question: Question,
         members: Sequence[Member],
         read: Callable[[Member, Payload], T],
-        fields: Mapping[str, Any] | None = None,
-        tensors: Tensors | None = None,
         quorum: float | None = None,
     ) -> Iterator[T]:
-        """Yields what `read` makes of each reply, one at a time, and raises at the end if too few were usable."""
-        content = pack({"job": plain(self.job), **(fields or {})}, tensors)
-        messages = [Message(content, member.node, action) for member in members]
-        replies = self.grid.send_and_receive(messages, timeout=self.job.federation.timeout)
-        problems, unreachable = [], 0
+        """As `replies`, but raises at the end if too few were usable."""
+        absences = Absences()
+        yield from self.replies(question, members, read, absences)
+        needed = math.ceil((self.job.federation.quorum if quorum is None else quorum) * len(members) - 1e-9)
+        if (usable := len(members) - len(absences.reasons)) < needed:
+            lack = f"{usable} of {len(members)} clients answered usably, and {needed} must ({absences})"
+            raise self.no_quorum(lack, may_recover=usable + len(absences.unreachable) >= needed)
+
+    def replies(
+        self, question: Question, members: Sequence[Member], read: Callable[[Member, Payload], T], absences: Absences
+    ) -> Iterator[T]:
+        """Yields what `read` makes of each reply, one at a time. Those that fail or are refused go to `absences`."""
+        replies = self.grid.send_and_receive(self._messages(question, members), timeout=self.job.federation.timeout)
         for member, reply in _in_order(members, replies):
             try:
                 if reply is None or reply.has_error():
-                    # A client that answers with an error of its own would only give it again.
-                    unreachable += reply is None or reply.error.code == ErrorCode.NODE_UNAVAILABLE
+                    if reply is None or is_absent(reply):
+                        absences.unreachable.add(member)
                     raise Refused("it did not answer" if reply is None else str(reply.error.reason))
                 value = _read(read, member, reply)
             except Refused as reason:
-                problems.append(f"client {member.name}: {reason}")
-                console.print(f"Left out {problems[-1]}")
+                absences.reasons[member] = str(reason)
+                console.print(f"Left out client {member.name}: {reason}")
             else:
                 del reply
                 yield value
-        needed = math.ceil((self.job.federation.quorum if quorum is None else quorum) * len(members) - 1e-9)
-        if (usable := len(members) - len(problems)) < needed:
-            raise NoQuorum(
-                f"No quorum for {self.job.training.name}: {usable} of {len(members)} clients answered usably, and "
-                f"{needed} must ({'; '.join(problems[:3])}). Finished rounds are kept.",
-                may_recover=usable + unreachable >= needed,
-            )
+
+    def _messages(self, question: Question, members: Sequence[Member]) -> list[Message]:
+        common = {"job": plain(self.job), **question.fields}
+        # Clients that are told the same share one record.
+        shared = cache(lambda own: pack(common | json.loads(own), question.tensors))
+
+        def content(member: Member) -> RecordDict:
+            if (own := question.personal.get(member)) is None:
+                return shared("{}")
+            if own.tensors:
+                return pack(common | own.fields, question.tensors | own.tensors)
+            return shared(json.dumps(own.fields))
+
+        return [Message(content(member), member.node, question.action) for member in members]
+
+    def no_quorum(self, lack: str, may_recover: bool = False) -> NoQuorum:
+        return NoQuorum(f"No quorum for {self.job.training.name}: {lack}. Finished rounds are kept.", may_recover)
 
     def patiently(self, attempt: Callable[[], T]) -> T:
         """Tries again, for a bounded time, while clients that are out of reach could still make a quorum."""
@@ -98,7 +137,7 @@ class Link:
 def _read(read: Callable[[Member, Payload], T], member: Member, reply: Message) -> T:
     try:
         return read(member, unpack(reply))
-    except (KeyError, TypeError, ValueError, EOFError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:
         raise Refused("its reply is malformed") from error
 
 

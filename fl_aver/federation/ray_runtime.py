@@ -5,12 +5,11 @@ import logging
 import os
 import site
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
-from unittest.mock import patch
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from fl_aver.errors import UserError
@@ -49,8 +48,8 @@ class RayRuntime(Runtime):
         from fl_aver.federation.simulation.ray_grid import RayGrid
 
         # Ray reads these from the environment when it is imported, which may have happened already.
-        switches = patch.multiple(
-            ray_constants,
+        switches = _overridden(
+            vars(ray_constants),
             # Under `uv run` it would upload the working folder, with any recordings in it, to the cluster.
             RAY_ENABLE_UV_RUN_RUNTIME_ENV=False,
             # Off, it stays on loopback. On, it opens a socket to a public address to learn its own.
@@ -59,7 +58,7 @@ class RayRuntime(Runtime):
         gpus = self.gpus_per_client if clients[0].workspace.device == "cuda" else 0
         with switches, TemporaryDirectory() as home:
             try:
-                with patch.dict(os.environ, {} if self.address else _head_environment(Path(home))):
+                with _overridden(os.environ, **({} if self.address else _head_environment(Path(home)))):
                     ray.init(
                         self.address or "local",
                         include_dashboard=False,
@@ -72,6 +71,18 @@ class RayRuntime(Runtime):
                 raise UserError(f"Ray failed: {cause} Finished rounds are kept for the same command.") from error
             finally:
                 ray.shutdown()
+
+
+@contextmanager
+def _overridden(variables: MutableMapping[str, Any], **values: object) -> Iterator[None]:
+    before = {name: variables[name] for name in values if name in variables}
+    variables.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del variables[name]
+        variables.update(before)
 
 
 def _reached(address: str) -> str:

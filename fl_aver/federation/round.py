@@ -1,112 +1,242 @@
-"""The server's side of each step of a federated training."""
+"""The server's side of a federated training, written once: sample, ask, check, combine, validate.
 
-from collections.abc import Iterator
-from typing import Any
+Privacy is two steps on the way. `masks` turns the clients' replies into their sum before anything is read, and
+differential privacy asks for noisy sums, from which an `Estimator` works out what exact ones would have given.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import perf_counter
+from typing import TypeVar
 
 import numpy as np
 
+from fl_aver.errors import UserError
 from fl_aver.federation.flower.records import Payload
-from fl_aver.federation.link import Link, Member
-from fl_aver.federation.updates import Update, checked, checked_count, checked_number, is_real, restore
+from fl_aver.federation.link import Link, Member, Question
+from fl_aver.federation.protection.differential import DifferentialPrivacy
+from fl_aver.federation.protection.estimates import Estimator
+from fl_aver.federation.protection.masking_server import MaskedSum
+from fl_aver.federation.protection.secure import FEWEST_CLIENTS, check_masking
+from fl_aver.federation.protection.terms import CONTRIBUTE, OPEN_ACTIONS
+from fl_aver.federation.strategies.sides import ServerRound
+from fl_aver.federation.updates import (
+    EXTRA,
+    Refused,
+    Update,
+    checked,
+    checked_count,
+    checked_number,
+    is_real,
+    restore,
+    weighted_mean,
+)
 from fl_aver.hashing import random_stream
 from fl_aver.settings import plain
-from fl_aver.tensors import Tensors
+from fl_aver.tensors import Tensors, under_prefix, with_prefix
 from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Step
 from fl_aver.training.rounds import Validation
 from fl_aver.training.store import Record
 
+T = TypeVar("T")
+
+
+@dataclass
+class Sample:
+    """The clients of a step, and the records of those whose answers were used."""
+
+    step: Step
+    drawn: Sequence[Member]
+    # Those of them that do not simulate a drop-out.
+    present: Sequence[Member]
+    # Whether it was drawn from more clients than that.
+    is_part: bool
+    records: dict[str, Record] = field(default_factory=dict)
+
+    def only(self, keep: Callable[[Member], bool]) -> "Sample":
+        return Sample(self.step, list(filter(keep, self.drawn)), list(filter(keep, self.present)), self.is_part)
+
+    def note(self, member: Member, seconds: float, size: int) -> None:
+        record = self.records.setdefault(member.name, Record(member.name, self.step.round, 0.0))
+        record.seconds += seconds
+        record.bytes_sent += size
+
+    def history(self) -> list[Record]:
+        absent = [member.name for member in self.present if member.name not in self.records]
+        return [*self.records.values(), *(Record(name, self.step.round, 0.0, left_out=True) for name in absent)]
+
 
 class FederatedCohort:
     def __init__(self, link: Link, learner: Learner) -> None:
-        self.link, self.job = link, link.job
-        self.parameters = set(learner.parameters)
+        self.link, self.job, self.privacy = link, link.job, link.job.privacy
+        self._parameters = set(learner.parameters)
         self._trainers = [member for member in link.members if member.trains]
-
-    def sampled(self, step: Step) -> list[Member]:
-        """Everyone gives statistics; a seeded sample trains in a round."""
-        return [member for member, _ in self._draw(step)]
-
-    def chosen(self, step: Step) -> list[Member]:
-        """Those of the sample that do not simulate a drop-out."""
-        return [member for member, stays in self._draw(step) if stays]
-
-    def _draw(self, step: Step) -> list[tuple[Member, bool]]:
-        members = self._trainers
-        if not step.round:
-            return [(member, True) for member in members]
-        federation, training = self.job.federation, self.job.training
-        random = random_stream("sampling", training.seed, training.fold, step.round)
-        count = max(int(federation.fraction * len(members) + 1e-9), 1)
-        sample = [members[index] for index in np.sort(random.choice(len(members), count, replace=False))]
-        return list(zip(sample, random.random(count) >= federation.dropout, strict=True))
+        privacy = self.privacy
+        self._estimator = Estimator(self.job, learner, privacy) if isinstance(privacy, DifferentialPrivacy) else None
+        if privacy.masks:
+            self._check_sizes()
 
     def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
-        totals, records = self.link.patiently(lambda: self.summed_statistics(step, weights))
-        return totals, self._with_left_out(step, records)
+        total = partial(self._total, sample := self._sample(step))
+        totals = self._estimator.statistics(total, weights) if self._estimator else total("statistics", weights)[0]
+        return totals, sample.history()
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
-        if not self.chosen(step):
+        """`memory` holds the strategy's, and the last step in which each client's update was used."""
+        sample = self._sample(step)
+        if len(sample.present) < self._fewest(sample):
             return weights, memory, []
-        change, records = self.link.patiently(lambda: self.combined_change(step, weights))
-        if trainable := {name: array for name, array in change.items() if name in self.parameters}:
-            trainable, memory = self.job.strategy.advance(step.round, trainable, memory)
-        change |= trainable
-        records = self._with_left_out(step, records)
-        return {name: np.asarray(array + change[name]) for name, array in weights.items()}, memory, records
+        used = memory.get("used", np.zeros(len(self._trainers), np.int64))
+        parameters = {name: array for name, array in weights.items() if name in self._parameters}
+        names, kept = [member.name for member in sample.present], under_prefix("strategy", memory)
 
-    def _with_left_out(self, step: Step, records: list[Record]) -> list[Record]:
-        answered = {record.client for record in records}
-        absent = [member.name for member in self.chosen(step) if member.name not in answered]
-        return records + [Record(name, step.round, seconds=0.0, left_out=True) for name in absent]
+        def begin() -> ServerRound:
+            return ServerRound(step.round, parameters, deepcopy(kept), names, len(self._trainers), self.job.training)
+
+        if self._estimator:
+            change = self._estimator.change(partial(self._total, sample), weights, server := begin())
+        else:
+            change, server, sample = self.link.patiently(partial(self._aggregate, begin, sample, weights, used))
+        used = np.where([member.name in sample.records for member in self._trainers], step.number, used)
+        stepped = weights | {
+            name: np.asarray(weights[name] + array, weights[name].dtype) for name, array in change.items()
+        }
+        return stepped, with_prefix("strategy", server.memory) | {"used": used}, sample.history()
 
     def validate(self, step: Step, weights: Tensors) -> dict[str, Validation]:
-        def read(member: Member, reply: Payload) -> tuple[str, Validation]:
+        def read(reply: Payload) -> Validation:
             loss, windows, correct, utterances = reply.fields["validation"]
             counts = checked_count(windows, 1), checked_count(correct), checked_count(utterances, 1)
-            return member.name, Validation(checked_number(loss), *counts)
+            return Validation(checked_number(loss), *counts)
 
         # A stopping rule compares rounds, so it needs the same clients' data in each.
-        asked = self.link.members if self.job.training.stopping.needs_validation else self.chosen(step)
-        members = [member for member in asked if member.validates]
-        return dict(self.link.ask("evaluate", members, read, _at(step), weights, quorum=0))
+        everyone = Sample(step, self.link.members, self.link.members, is_part=False)
+        sample = everyone if self.job.training.stopping.needs_validation else self._sample(step)
+        sample = sample.only(lambda member: member.validates)
+        if len(sample.present) < self._fewest(sample) or (self.privacy.masks and len(sample.drawn) < FEWEST_CLIENTS):
+            return {}
+        answers = self.link.patiently(lambda: list(self._ask(sample, "validation", weights, read, quorum=0)))
+        return {name: validation for names, validation in answers for name in names}
 
-    def summed_statistics(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
-        totals: Tensors = {}
-        records = []
+    def _sample(self, step: Step) -> Sample:
+        """Everyone gives statistics; a seeded sample trains in a round."""
+        members, federation, training = self._trainers, self.job.federation, self.job.training
+        if not step.round:
+            return Sample(step, members, members, is_part=False)
+        random = random_stream("sampling", training.seed, training.fold, step.round)
+        count = max(int(federation.fraction * len(members) + 1e-9), 1)
+        drawn = [members[index] for index in np.sort(random.choice(len(members), count, replace=False))]
+        stays = random.random(count) >= federation.dropout
+        return Sample(step, drawn, [m for m, stay in zip(drawn, stays, strict=True) if stay], count < len(members))
 
-        def read(member: Member, reply: Payload) -> tuple[Tensors, Record]:
-            return checked(reply.tensors, like=totals or reply.tensors), _record(member, step, reply)
+    def _fewest(self, sample: Sample) -> int:
+        return self.privacy.fewest(len(sample.drawn), self.job.federation.quorum) if self.privacy.masks else 1
 
-        for statistics, record in self.link.ask("query.statistics", self.chosen(step), read, _at(step), weights):
-            totals = {name: np.asarray(totals.get(name, 0) + array) for name, array in statistics.items()}
-            records.append(record)
-        return totals, records
+    def _check_sizes(self) -> None:
+        training = self.job.training
+        for step in (Step(number=1), Step(number=1, round=int(training.branch.descends))):
+            check_masking(len(self._sample(step).drawn), self.privacy.without_masks)
+        if training.stopping.needs_validation and sum(m.validates for m in self.link.members) < FEWEST_CLIENTS:
+            raise UserError(
+                f"Under secure aggregation the stopping rule needs {FEWEST_CLIENTS} clients with validation data. "
+                "Raise split.validation, or use stopping.rule=epochs."
+            )
 
-    def combined_change(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
-        records: list[Record] = []
-        counters = {name: np.zeros_like(array) for name, array in weights.items() if not is_real(array)}
+    def _aggregate(
+        self, begin: Callable[[], ServerRound], sample: Sample, weights: Tensors, used: np.ndarray
+    ) -> tuple[Tensors, ServerRound, Sample]:
+        """One attempt at a round's change."""
+        strategy, server = self.job.strategy, begin()
+        configs = strategy.configure(server)
+        sample = replace(sample, present=[member for member in sample.present if member.name in configs], records={})
+        if len(sample.present) < self._fewest(sample):
+            return {}, server, sample
+        like = weights | with_prefix(EXTRA, strategy.expected_extra(server))
+        counters = [name for name, array in weights.items() if not is_real(array)]
+        moves: list[Update] = []
 
-        def read(member: Member, reply: Payload) -> tuple[Update, Record]:
-            update = Update(checked(restore(reply.tensors), like=weights), checked_count(reply.fields["examples"], 1))
-            return update, _record(member, step, reply)
+        def read(reply: Payload) -> Update:
+            tensors, fields = checked(restore(reply.tensors), like), reply.fields
+            metrics = {
+                str(name): value for name, value in fields.get("metrics", {}).items() if np.isfinite(value).all()
+            }
+            metrics["loss"] = checked_number(fields["loss"])
+            change = {name: tensors[name] for name in weights}
+            return Update(change, checked_count(fields["examples"], 1), under_prefix(EXTRA, tensors), metrics)
 
-        def real_parts() -> Iterator[Update]:
-            for update, record in self.link.ask("train", self.chosen(step), read, _at(step), weights):
-                records.append(record)
-                # Integer buffers count steps. An average would make them fractions, so the furthest client sets them.
-                for name in counters:
-                    counters[name] = np.maximum(counters[name], update.change.pop(name))
-                yield update
+        def updates() -> Iterator[Update]:
+            tensors = weights | with_prefix(EXTRA, strategy.broadcast(server))
+            for names, update in self._ask(sample, "change", tensors, read, personal):
+                for name in names:
+                    sample.records[name].loss = update.metrics["loss"]
+                moves.append(Update({name: update.change.pop(name) for name in counters}, update.examples))
+                yield update._replace(clients=names)
 
-        return self.job.strategy.combine(real_parts()) | counters, records
+        personal = {}
+        if strategy.has_client_side or any(configs.values()):
+            last = dict(zip(self._trainers, used.tolist(), strict=True))
+            personal = {m: Payload({"config": configs[m.name], "used": last[m]}, {}) for m in sample.present}
+        change = strategy.aggregate(server, updates())
+        # No strategy sees an integer buffer, which it would turn into a fraction.
+        return change | {name: np.rint(mean) for name, mean in weighted_mean(moves).change.items()}, server, sample
 
+    def _total(
+        self, sample: Sample, kind: str, tensors: Tensors, like: Tensors | None = None
+    ) -> tuple[Tensors, int, int]:
+        """A sum over the clients, the number of its terms, and the fewest that it may have.
 
-def _at(step: Step) -> dict[str, Any]:
-    return {"step": plain(step)}
+        Without `like`, the shapes are known to the clients alone.
+        """
 
+        def attempt() -> tuple[Tensors, int, int]:
+            totals: Tensors = {}
+            terms, fresh = 0, replace(sample, records=deepcopy(sample.records))
 
-def _record(member: Member, step: Step, reply: Payload) -> Record:
-    loss = checked_number(reply.fields["loss"]) if step.round else None
-    size = sum(array.nbytes for array in reply.tensors.values())
-    return Record(member.name, step.round, checked_number(reply.fields["seconds"]), loss, bytes_sent=size)
+            def read(reply: Payload) -> Tensors:
+                return checked(reply.tensors, like or totals or reply.tensors)
+
+            for names, term in self._ask(fresh, kind, tensors, read):
+                totals = {name: np.asarray(totals.get(name, 0) + array) for name, array in term.items()}
+                terms += len(names)
+            sample.records = fresh.records
+            return totals, terms, self._fewest(sample)
+
+        return self.link.patiently(attempt)
+
+    def _ask(
+        self,
+        sample: Sample,
+        kind: str,
+        tensors: Tensors,
+        read: Callable[[Payload], T],
+        personal: dict[Member, Payload] | None = None,
+        quorum: float | None = None,
+    ) -> Iterator[tuple[tuple[str, ...], T]]:
+        """Yields what `read` makes of each client's reply, with its name. Under masks: of their sum, with all names."""
+        protects, start = self.privacy.protects, perf_counter()
+        fields = {"step": plain(sample.step)} | ({"kind": kind} if protects else {})
+        question = Question(CONTRIBUTE if protects else OPEN_ACTIONS[kind], fields, tensors, personal or {})
+        if self.privacy.masks:
+            # A total weight that lacked some client would give that client's away, beside one that does not.
+            incomplete = sample.is_part or bool(sample.step.absent)
+            summed = MaskedSum(self.link, question, len(sample.drawn), self._fewest(sample), incomplete)
+            members, reply, size = summed.run(sample.present)
+            try:
+                value = read(reply)
+            except Refused as reason:
+                raise self.link.no_quorum(f"the clients' masked sum is unusable, as {reason}") from reason
+            for member in members:
+                sample.note(member, perf_counter() - start, size)
+            yield tuple(member.name for member in members), value
+            return
+
+        def noted(member: Member, reply: Payload) -> tuple[tuple[str, ...], T]:
+            # The time that a client takes tells how much data it has, so a protected one does not say.
+            value, seconds = read(reply), perf_counter() - start if protects else reply.fields["seconds"]
+            sample.note(member, checked_number(seconds), sum(array.nbytes for array in reply.tensors.values()))
+            return (member.name,), value
+
+        yield from self.link.ask(question, sample.present, noted, quorum)

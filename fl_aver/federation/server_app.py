@@ -7,12 +7,13 @@ from pathlib import Path
 from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
-from fl_aver.code_version import code_version
+from fl_aver.code_version import code_version, modules_of
 from fl_aver.corpus.names import natural
 from fl_aver.errors import UserError
 from fl_aver.federation.flower.records import Payload, assume_identity
 from fl_aver.federation.job import Job
-from fl_aver.federation.link import Link, Member
+from fl_aver.federation.link import Link, Member, Question
+from fl_aver.federation.round import FederatedCohort
 from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.hashing import digest
 from fl_aver.progress import track
@@ -61,7 +62,7 @@ def _meet(grid: Grid, job: Job) -> Link:
 
     link = Link(grid, job, [Member(node, f"on node {node}") for node in grid.get_node_ids()])
     # Everyone must answer: the members are part of the key, so a study that lacked one could not be resumed with it.
-    members = link.patiently(lambda: list(link.ask("query.introduce", link.members, read, quorum=1)))
+    members = link.patiently(lambda: list(link.ask(Question("query.introduce"), link.members, read, quorum=1)))
     if not any(member.trains for member in members):
         name = job.training.name
         raise UserError(f"No client has any {name} to train on. Set {name}=none, or check the corpus with `inspect`.")
@@ -73,7 +74,7 @@ def _meet(grid: Grid, job: Job) -> Link:
 
 def _train_apart(link: Link) -> Outcome:
     def attempt() -> int:
-        replies = link.ask("train.alone", members, lambda _, reply: bool(reply.fields["trained"]))
+        replies = link.ask(Question("train.alone"), members, lambda _, reply: bool(reply.fields["trained"]))
         return sum(track(replies, f"Training {link.job.training.name} on each client alone", len(members)))
 
     members = [member for member in link.members if member.trains]
@@ -87,14 +88,14 @@ def _train_together(link: Link, cache_dir: Path, device: str) -> Outcome:
     with store.claimed():
         if not (reused := store.model.exists()):
             learner = learner_for(training, device)
-            cohort = link.job.privacy.cohort(link, learner)
             title = f"Training {training.name} in the federation"
-            # Only a simulation may go back several steps, and even there a protected client would be charged anew.
-            repeatable = isinstance(link.grid, InProcessGrid) and not link.job.privacy.protects
-            run_rounds(training, learner, cohort, store, title, repeatable)
+            # Only a simulation may go back several steps, and only if its clients keep no ledger or strategy's state.
+            stateful = link.job.privacy.protects or link.job.strategy.has_client_side
+            repeatable = isinstance(link.grid, InProcessGrid) and not stateful
+            run_rounds(training, learner, FederatedCohort(link, learner), store, title, repeatable)
         step, weights = store.result()
-        last = {"step": plain(step)}
-        link.patiently(lambda: list(link.ask("train.finish", link.members, lambda *_: None, last, weights)))
+        finish = Question("train.finish", {"step": plain(step)}, weights)
+        link.patiently(lambda: list(link.ask(finish, link.members, lambda *_: None)))
     return Outcome(training, trained=int(not reused), reused=int(reused))
 
 
@@ -102,6 +103,7 @@ def _joint_key(link: Link) -> str:
     job = link.job
     # How long the server waits changes no result, and the members are listed by themselves.
     terms = plain(replace(job, federation=replace(job.federation, timeout=1, patience=1, clients=1)))
-    code = code_version(type(job.strategy), type(job.privacy), __name__, "fl_aver.federation.client_app")
+    named = [*job.strategy.modules, *modules_of(job.federation.mods)]
+    code = code_version(type(job.strategy), type(job.privacy), *named, __name__, "fl_aver.federation.client_app")
     # The grid is in the key so that a rehearsal on another runtime really runs.
     return digest(terms, [member.fingerprint for member in link.members], code, type(link.grid).__name__)

@@ -1,14 +1,17 @@
 """An update is the change in a client's shared tensors: how it is made, compressed, checked and restored."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
-from fl_aver.federation.job import Upload
+from fl_aver.federation.config import Upload
 from fl_aver.tensors import Tensors, under_prefix, with_prefix
 
 MOST_EXAMPLES = 10**9
+FOLD_BYTES = 64 << 20
+# The prefix of a strategy's own tensors in a message.
+EXTRA = "extra"
 
 
 class Refused(Exception):
@@ -16,8 +19,17 @@ class Refused(Exception):
 
 
 class Update(NamedTuple):
+    """What a round of training gave: at one client, or on average at several."""
+
     change: Tensors
+    # Its weight in a mean.
     examples: int
+    # A strategy's own tensors, which are averaged like the change.
+    extra: Mapping[str, np.ndarray] = {}
+    # The training `loss`, and any numbers that client mods add.
+    metrics: Mapping[str, float] = {}
+    # The names of those whose update it is.
+    clients: tuple[str, ...] = ()
 
 
 def is_real(array: np.ndarray) -> bool:
@@ -25,10 +37,33 @@ def is_real(array: np.ndarray) -> bool:
 
 
 def change_between(before: Tensors, after: Tensors, scale: float = 1.0) -> Tensors:
+    """An integer buffer moves by one at most. It counts rounds, since a count of steps would tell a client's size."""
     change = {name: np.asarray(after[name] - array) for name, array in before.items()}
     if scale != 1:
         change |= {name: np.asarray(array * scale) for name, array in change.items() if is_real(array)}
-    return change
+    return change | {name: np.asarray(np.sign(array)) for name, array in change.items() if not is_real(array)}
+
+
+def weighted_mean(updates: Iterable[Update]) -> Update:
+    """Updates are folded into the mean whenever `FOLD_BYTES` have arrived, so memory does not grow with the clients."""
+    held: list[Update] = []
+    for update in updates:
+        held.append(update)
+        if len(held) > 1 and len(held) * sum(array.nbytes for array in update.change.values()) > FOLD_BYTES:
+            held = [_mean(held)]
+    return held[0] if len(held) == 1 else _mean(held)
+
+
+def _mean(updates: Sequence[Update]) -> Update:
+    examples = sum(update.examples for update in updates)
+    change: Tensors = {}
+    extra: Tensors = {}
+    for update in updates:
+        for totals, tensors in ((change, update.change), (extra, update.extra)):
+            for name, array in tensors.items():
+                term = np.asarray(array * (update.examples / examples))
+                totals[name] = np.add(totals[name], term, out=term) if name in totals else term
+    return Update(change, examples, extra, clients=tuple(name for update in updates for name in update.clients))
 
 
 def compress(change: Tensors, upload: Upload, parameters: Set[str]) -> Tensors:

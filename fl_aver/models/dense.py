@@ -21,6 +21,7 @@ class DenseNetwork(Network):
     """
 
     stages: tuple[str, ...] = ("moments",)
+    serves = Standardiser.serves
     class_weights: Tensor
 
     def __init__(
@@ -58,7 +59,8 @@ class DenseNetwork(Network):
 
     def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
         present = totals["present"].clamp(min=1).repeat_interleave(self.shape[1])
-        self.standardiser.fit(present, totals["sums"], totals["squares"])
+        if "sums" in totals:
+            self.standardiser.fit(present, totals["sums"], totals["squares"])
         counts = totals["counts"].clamp(min=1)
         weights = counts**-self.balance
         self.class_weights.copy_(seen(totals["counts"]) * weights * counts.sum() / (weights * counts).sum())

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -39,6 +39,7 @@ class DiscriminantHead(LinearHead):
     """The sums decide it, whoever holds which example."""
 
     stages = ("moments", "scatter")
+    serves: ClassVar[Mapping[str, str]] = {**LinearHead.serves, "class_sums": "head", "products": "head"}
 
     def __init__(self, features: int, classes: int, discriminant: Discriminant) -> None:
         super().__init__(features, classes)
@@ -57,6 +58,8 @@ class DiscriminantHead(LinearHead):
     def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
         if stage == "moments":
             return super().absorb(stage, totals)
+        if "products" not in totals:
+            return
         model = self.class_model(totals)
         weight, bias = self.solve(model)
         self.head.weight.copy_(weight)

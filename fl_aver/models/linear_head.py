@@ -1,6 +1,7 @@
 """A linear classifier on standardised features, trained by gradient descent."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ _VARIANCE_FLOOR = 1e-4
 
 class Standardiser(nn.Module):
     normalises = True
+    serves: ClassVar[Mapping[str, str]] = {"sums": "normalisation", "squares": "normalisation"}
     mean: Tensor
     scale: Tensor
 
@@ -34,6 +36,7 @@ class LinearHead(Network):
     """Gradient descent starts from zero, with every class given the same total weight. `trunk` is trained too."""
 
     stages: tuple[str, ...] = ("moments",)
+    serves = Standardiser.serves
     static = True
     head: nn.Linear
     class_weights: Tensor
@@ -65,7 +68,8 @@ class LinearHead(Network):
     def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
         counts = totals["counts"].clamp(min=0)
         total, known = counts.sum().clamp(min=1), seen(counts)
-        self.standardiser.fit(total, totals["sums"], totals["squares"])
+        if "sums" in totals:
+            self.standardiser.fit(total, totals["sums"], totals["squares"])
         self.class_weights.copy_(torch.where(known, total / (known.sum() * counts), 0))
 
     def _members(self, labels: Tensor) -> Tensor:

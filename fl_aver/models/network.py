@@ -1,6 +1,7 @@
 """What a branch's network provides."""
 
 from collections.abc import Mapping
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -15,6 +16,9 @@ class Network(nn.Module):
 
     head: nn.Module
     stages: tuple[str, ...] = ()
+    # The statistics that only the "head" or only the "normalisation" needs. Where that part is private they are not
+    # sent, and the server's `absorb` must do without them.
+    serves: ClassVar[Mapping[str, str]] = {}
     # A promise that lets clients run fully in parallel and from a CUDA graph: every batch of one size goes through the
     # same tensor operations, Python reads no tensor's value, and only `nn.Dropout` modules draw random numbers.
     static: bool = False

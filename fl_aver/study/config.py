@@ -12,7 +12,7 @@ from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.splits import Split
 from fl_aver.corpus.utterance import MODALITIES, Modality
 from fl_aver.errors import UserError
-from fl_aver.federation.job import Federation
+from fl_aver.federation.config import Federation
 from fl_aver.federation.privacy import Privacy
 from fl_aver.federation.runtime import Runtime
 from fl_aver.federation.strategies.strategy import Strategy

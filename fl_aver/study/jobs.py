@@ -69,7 +69,7 @@ def jobs_at(
         )
         federates = branch.federates and not (name in alone or (sources and alone))
         if joint := place.arm in ("federated", "others") and federates:
-            training = replace(training, personalisation=study.personalisation, proximal=study.strategy.proximal)
+            training = replace(training, personalisation=study.personalisation)
         jobs.append(
             Job(
                 training=training,

@@ -16,11 +16,12 @@ from fl_aver.settings import plain
 from fl_aver.tensors import Tensors, load_tensors, save_tensors, under_prefix
 from fl_aver.training.decision import among, vote
 from fl_aver.training.derived import windows_of
+from fl_aver.training.descent import Correction, Penalty
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner, learner_for
 from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
-from fl_aver.training.sharing import fits_site_heads, private_names
+from fl_aver.training.sharing import fits_site_heads, private_names, shareable
 from fl_aver.training.site_head import fit_site_head, with_centred_sums
 from fl_aver.training.store import TOTALS, PrivateStore, Record, TrainingStore
 
@@ -72,15 +73,23 @@ class Client:
         features, utterances = self.features(training), self.holding(training).subset(subset)
         return any(len(features.windows(utterance)) for utterance in utterances)
 
-    def fingerprint(self, training: Training) -> str:
-        """Stands for all that this client brings to a training. Test data is no part of it."""
+    def shares(self, training: Training, subset: Subset) -> bool:
+        """Whether it has any `shared_examples`."""
+        return self.holds(training, subset)
+
+    def data_key(self, training: Training) -> str:
+        """Test data is no part of it."""
         place, holding = (training.seed, training.fold, training.without == self.name), self.holding(training)
         if place not in self._digests:
             subsets = (holding.train, holding.validation)
             self._digests[place] = digest([[(dict(u.content), u.emotion, u.speaker) for u in s] for s in subsets])
+        return self._digests[place]
+
+    def fingerprint(self, training: Training) -> str:
+        """Stands for all that this client brings to a training."""
         code = code_version(type(training.branch), __name__)
         inputs = [self.store(source).folder.name for source in training.sources] or self.features(training).key
-        return digest(self.name, self._digests[place], inputs, self.workspace.device, code)
+        return digest(self.name, self.data_key(training), inputs, self.workspace.device, code)
 
     def store(self, training: Training) -> TrainingStore:
         key = training.joint_key or digest(
@@ -92,20 +101,29 @@ class Client:
         return PrivateStore(self.store(training).folder / digest(self.name))
 
     def measure(self, training: Training, step: Step, shared: Tensors) -> Tensors:
-        learner, weights = self.learner(training), self._with_private(training, step.number - 1, shared)
+        learner, weights = self.learner(training), self.with_private(training, step.number - 1, shared)
         totals = learner.measure(weights, step.stage, self._used(training, "train"))
         if training.personalisation.private:
-            self._keep_private(training, step, learner.absorb(weights, step.stage, totals))
+            absorbed = learner.absorb(weights, step.stage, totals)
+            self._keep_private(training, step, absorbed)
+            totals = shareable(totals, learner.network, training, learner.initial | weights, absorbed)
         for_site_heads = fits_site_heads(training, learner.network) and step.stage == learner.network.stages[-1]
         return with_centred_sums(totals) if totals and for_site_heads else totals
 
-    def train(self, training: Training, step: Step, shared: Tensors) -> tuple[Tensors, float, int]:
+    def train(
+        self,
+        training: Training,
+        step: Step,
+        shared: Tensors,
+        correction: Correction | None = None,
+        penalty: Penalty | None = None,
+    ) -> tuple[Tensors, float, int]:
         """The new shared tensors, the mean loss and the number of examples."""
         learner, examples = self.learner(training), self._used(training, "train")
         seed = derive_seed("round", training.seed, training.fold, self.name, step.round)
-        weights = self._with_private(training, step.number - 1, shared)
+        weights = self.with_private(training, step.number - 1, shared)
         weights, loss = learner.descend(
-            weights, examples, training.local_epochs, seed, step.lr_scale, training.proximal
+            weights, examples, training.local_epochs, seed, step.lr_scale, correction, penalty
         )
         if private := private_names(learner.network, training.personalisation):
             self._keep_private(training, step, weights)
@@ -116,7 +134,7 @@ class Client:
         examples = self._used(training, "validation")
         if not len(examples):
             return None
-        weights = self._with_private(training, step.number, shared)
+        weights = self.with_private(training, step.number, shared)
         probabilities = among(self.learner(training).scores(weights, examples), self.used_classes(training))
         loss = -np.log(probabilities[np.arange(len(examples)), examples.labels].clip(1e-12)).sum()
         present = examples.counts > 0
@@ -209,7 +227,7 @@ class Client:
     def _used(self, training: Training, subset: Subset) -> Examples:
         return (self.shared_examples if training.joint_key else self.examples)(training, subset)
 
-    def _with_private(self, training: Training, number: int, shared: Tensors) -> Tensors:
+    def with_private(self, training: Training, number: int, shared: Tensors) -> Tensors:
         return shared | self.private_store(training).after(number) if training.personalisation.private else shared
 
     def _keep_private(self, training: Training, step: Step, weights: Tensors) -> None:

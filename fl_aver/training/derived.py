@@ -3,25 +3,37 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from fl_aver.branches.generator import Generator, generator_of
 from fl_aver.branches.joined import Joined
-from fl_aver.corpus.utterance import Utterance
+from fl_aver.corpus.utterance import Subset, Utterance
+from fl_aver.features.cache import FeatureCache
 from fl_aver.hashing import derive_seed, digest
-from fl_aver.tensors import load_tensors, save_tensors
+from fl_aver.tensors import Tensors, load_tensors, save_tensors
 from fl_aver.training.examples import Examples
+from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Personalisation, Stopping, Training
-
-if TYPE_CHECKING:
-    from fl_aver.training.client import Client
+from fl_aver.training.store import TrainingStore
 
 
-def windows_of(
-    client: "Client", training: Training, utterances: Sequence[Utterance], to_train: bool
-) -> list[np.ndarray]:
+class Holder(Protocol):
+    """What is needed here of a `Client`."""
+
+    @property
+    def name(self) -> str: ...
+    def features(self, training: Training) -> FeatureCache: ...
+    def learner(self, training: Training) -> Learner: ...
+    def store(self, training: Training) -> TrainingStore: ...
+    def holds(self, training: Training, subset: Subset) -> bool: ...
+    def examples_of(self, training: Training, utterances: Sequence[Utterance]) -> Examples: ...
+    def model_files(self, training: Training) -> list[Path]: ...
+    def weights(self, training: Training) -> Tensors: ...
+
+
+def windows_of(client: Holder, training: Training, utterances: Sequence[Utterance], to_train: bool) -> list[np.ndarray]:
     """What the training's network reads of each utterance."""
     if isinstance(training.branch, Joined):
         return _joined(client, training, training.branch, utterances, to_train) if utterances else []
@@ -34,7 +46,7 @@ def windows_of(
 
 
 def _joined(
-    client: "Client", training: Training, branch: Joined, utterances: Sequence[Utterance], to_train: bool
+    client: Holder, training: Training, branch: Joined, utterances: Sequence[Utterance], to_train: bool
 ) -> list[np.ndarray]:
     def make() -> list[np.ndarray]:
         # What a client withholds from a branch's training, it withholds from the fusion's too.
@@ -46,7 +58,7 @@ def _joined(
     return _kept(client.store(training).folder / f"windows-{name}.safetensors", make)
 
 
-def _read(client: "Client", source: Training, branch: Joined, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+def _read(client: Holder, source: Training, branch: Joined, utterances: Sequence[Utterance]) -> list[np.ndarray]:
     if branch.reads == "windows":
         return [client.features(source).windows(utterance) for utterance in utterances]
     examples = client.examples_of(source, utterances)
@@ -54,10 +66,10 @@ def _read(client: "Client", source: Training, branch: Joined, utterances: Sequen
     return [mean[None][: min(count, 1)] for mean, count in zip(means, examples.counts, strict=True)]
 
 
-def _generated(client: "Client", training: Training, generator: Generator, real: Examples) -> list[np.ndarray]:
+def _generated(client: Holder, training: Training, generator: Generator, real: Examples) -> list[np.ndarray]:
     """One new window for each real one, from a generator that is fitted to these alone."""
     # No term of the federation is in its key, so the arms of a study share one generator for each client.
-    alone = replace(training, joint_key=None, personalisation=Personalisation(), proximal=0.0, stopping=Stopping())
+    alone = replace(training, joint_key=None, personalisation=Personalisation(), stopping=Stopping())
     fitting = replace(alone, branch=generator, rounds=1, local_epochs=generator.epochs)
 
     def make() -> list[np.ndarray]:

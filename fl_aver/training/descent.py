@@ -1,6 +1,8 @@
 """Gradient steps: one at a time on any device, or replayed from a CUDA graph."""
 
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -11,38 +13,48 @@ from fl_aver.branches.branch import Branch
 from fl_aver.models.network import Network
 from fl_aver.training.machine import drawing, generator_lock
 
+# Takes a parameter's name, the parameter and its gradient, and gives the gradient to step with.
+Correction = Callable[[str, Tensor, Tensor], Tensor]
+# Takes the trained parameters by name, and gives a number to add to the loss.
+Penalty = Callable[[Mapping[str, Tensor]], Tensor]
 
+
+@dataclass(eq=False)
 class Descent:
     """A network with its optimiser.
 
     It calls PyTorch's optimisers as functions, since their classes import the compiler, which takes seconds.
     """
 
-    def __init__(self, network: Network, parameters: list[Tensor], branch: Branch, lr: float, proximal: float) -> None:
-        self.network, self.branch, self.lr, self.proximal = network, branch, lr, proximal
-        self.parameters = parameters
+    network: Network
+    trained: Mapping[str, Tensor]
+    branch: Branch
+    lr: float
+    correction: Correction | None = None
+    penalty: Penalty | None = None
+
+    def __post_init__(self) -> None:
+        self.names, self.parameters = list(self.trained), list(self.trained.values())
         self.total_loss = self.parameters[0].new_zeros(())
-        self._anchors = [torch.empty_like(parameter) for parameter in self.parameters if proximal]
         # For each parameter: the two moments, the number of steps, and Nadam's product of momenta.
         self._states = [
-            () if branch.optimizer == "sgd" else (torch.empty_like(p), torch.empty_like(p), *p.new_empty(2))
+            () if self.branch.optimizer == "sgd" else (torch.empty_like(p), torch.empty_like(p), *p.new_empty(2))
             for p in self.parameters
         ]
         self._seed = 0
 
     def restart(self, seed: int) -> None:
-        """Forgets earlier steps, and takes the present weights as those that FedProx pulls towards."""
+        """Forgets earlier steps."""
         self._seed = seed
         self.total_loss.zero_()
-        for anchor, parameter in zip(self._anchors, self.parameters, strict=False):
-            anchor.copy_(parameter.detach())
         for state in self._states:
             for tensor, value in zip(state, (0, 0, 0, 1), strict=False):
                 tensor.fill_(value)
 
     def step(self, windows: Tensor, labels: Tensor) -> None:
         loss = self._loss(windows, labels)
-        gradients = torch.autograd.grad(loss, self.parameters, allow_unused=True)
+        objective = loss + self.penalty(self.trained) if self.penalty else loss
+        gradients = torch.autograd.grad(objective, self.parameters, allow_unused=True)
         with torch.no_grad():
             self._update({index: gradient for index, gradient in enumerate(gradients) if gradient is not None})
             self.total_loss.add_(loss, alpha=len(labels))
@@ -54,14 +66,13 @@ class Descent:
 
     def _update(self, used: dict[int, Tensor]) -> None:
         parameters = [self.parameters[index] for index in used]
+        if self.correction:
+            used = {i: self.correction(self.names[i], self.parameters[i], gradient) for i, gradient in used.items()}
         # The fused kernel walks memory, so a gradient must be laid out like its parameter.
         gradients = [
             gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
             for parameter, gradient in zip(parameters, used.values(), strict=True)
         ]
-        if self.proximal:
-            pulls = (self.parameters[index] - self._anchors[index] for index in used)
-            gradients = [each.add(pull, alpha=self.proximal) for each, pull in zip(gradients, pulls, strict=True)]
         decay = self.branch.weight_decay
         if self.branch.optimizer == "sgd":
             for parameter, gradient in zip(parameters, gradients, strict=True):
@@ -70,7 +81,8 @@ class Descent:
         means, squares, steps, products = map(list, zip(*(self._states[index] for index in used), strict=True))
         moments = (parameters, gradients, means, squares)
         common: dict = {"lr": self.lr, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "maximize": False}
-        common |= {"weight_decay": decay, "decoupled_weight_decay": True, "capturable": parameters[0].is_cuda}
+        common |= {"weight_decay": decay, "capturable": parameters[0].is_cuda}
+        common["decoupled_weight_decay"] = self.branch.optimizer != "adam"
         if self.branch.optimizer == "nadam":
             nadam(*moments, products, steps, foreach=True, momentum_decay=4e-3, **common)
         else:

@@ -13,7 +13,7 @@ from fl_aver.branches.branch import Branch
 from fl_aver.hashing import derive_seed
 from fl_aver.tensors import Tensors
 from fl_aver.training.batches import batches
-from fl_aver.training.descent import Descent, GraphedDescent
+from fl_aver.training.descent import Correction, Descent, GraphedDescent, Penalty
 from fl_aver.training.examples import Examples
 from fl_aver.training.machine import computing, drawing, give_dropout, reproducibly
 from fl_aver.training.plan import Training
@@ -39,12 +39,19 @@ class Learner:
         self._graphed: GraphedDescent | None = None
 
     def descend(
-        self, weights: Tensors, examples: Examples, epochs: int, seed: int, lr_scale: float = 1.0, proximal: float = 0.0
+        self,
+        weights: Tensors,
+        examples: Examples,
+        epochs: int,
+        seed: int,
+        lr_scale: float = 1.0,
+        correction: Correction | None = None,
+        penalty: Penalty | None = None,
     ) -> tuple[Tensors, float]:
         """The weights after `epochs` passes with a new optimiser, and the mean loss on the way."""
         shuffle = np.random.default_rng(seed)
         with self._working():
-            descent = self._descent(examples, self.branch.lr * lr_scale, proximal)
+            descent = self._descent(examples, self.branch.lr * lr_scale, correction, penalty)
             self._load(weights, training=True)
             descent.restart(seed)
             self._generator.manual_seed(seed)
@@ -92,13 +99,16 @@ class Learner:
             known = self.network.known_classes()
         return np.ones(self.classes, bool) if known is None else known.cpu().numpy()
 
-    def _descent(self, examples: Examples, lr: float, proximal: float) -> Descent:
+    def _descent(
+        self, examples: Examples, lr: float, correction: Correction | None, penalty: Penalty | None
+    ) -> Descent:
         size = self.branch.batch_size
-        trained: list[Tensor] = [parameter for parameter in self.parameters.values() if parameter.requires_grad]
-        if self.device == "cpu" or not self.network.static or len(examples) < size:
-            return Descent(self.network, trained, self.branch, lr, proximal)
-        if self._graphed is None or (self._graphed.lr, self._graphed.proximal) != (lr, proximal):
-            graphed = GraphedDescent(self.network.train(), trained, self.branch, lr, proximal)
+        trained = {name: parameter for name, parameter in self.parameters.items() if parameter.requires_grad}
+        # A recording would hold the tensors of an earlier round's correction or penalty.
+        if self.device == "cpu" or not self.network.static or len(examples) < size or correction or penalty:
+            return Descent(self.network, trained, self.branch, lr, correction, penalty)
+        if self._graphed is None or self._graphed.lr != lr:
+            graphed = GraphedDescent(self.network.train(), trained, self.branch, lr)
             graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
             self._graphed = graphed
         return self._graphed

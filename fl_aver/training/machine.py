@@ -26,23 +26,51 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
+class _DeterministicKernels:
+    """The switch belongs to the whole process, so the last thread to leave puts it back."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._before = threading.Lock(), 0, False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                torch.backends.cudnn.deterministic = self._before
+
+
+_deterministic_kernels = _DeterministicKernels()
+
+
 @contextmanager
 def computing(threads: int) -> Iterator[None]:
     """For work that draws nothing from the default generators. Any number of threads may be inside."""
     _keep_freed_memory()
-    torch.backends.cudnn.deterministic = True
-    with torch_threads(threads):
+    with _deterministic_kernels, torch_threads(threads):
         yield
 
 
 @contextmanager
 def drawing(seed: int) -> Iterator[None]:
-    """Lends the default generators, seeded, to one thread at a time."""
+    """Lends the default generators, seeded, to one thread at a time, and gives them back as they were."""
     with generator_lock:
-        torch.default_generator.manual_seed(seed)
+        generators = [torch.default_generator]
         if torch.cuda.is_initialized():
-            torch.cuda.manual_seed(seed)
-        yield
+            generators.append(torch.cuda.default_generators[torch.cuda.current_device()])
+        states = [generator.get_state() for generator in generators]
+        for generator in generators:
+            generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            for generator, state in zip(generators, states, strict=True):
+                generator.set_state(state)
 
 
 @contextmanager

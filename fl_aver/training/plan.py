@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fl_aver.branches.branch import Branch
-from fl_aver.settings import Count, NonNegative, Share, Whole, pluggable, settings
+from fl_aver.settings import Count, Share, Whole, pluggable, settings
 
 Key = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 
@@ -59,7 +59,6 @@ class Training:
     # The rest is set in a federated training alone. The server derives its key from all that its members hold.
     joint_key: Key | None = None
     personalisation: Personalisation = Personalisation()
-    proximal: NonNegative = 0.0
 
 
 @settings
@@ -72,5 +71,5 @@ class Step:
     lr_scale: float = 1.0
     # The step that the training will fall back to if it stops now, whose private tensors must therefore be kept.
     best: Whole = 0
-    # At the end of a training: the clients whose statistics are missing from its totals.
+    # The clients that are missing from the training's statistics.
     absent: tuple[str, ...] = ()

@@ -1,7 +1,6 @@
 """The course of a training, whether one client trains alone or a server leads many: stages, rounds, checkpoints."""
 
-from collections.abc import Mapping
-from copy import deepcopy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import NamedTuple, Protocol
@@ -35,7 +34,7 @@ class Cohort(Protocol):
         """The sum of everyone's statistics."""
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
-        """The next weights, and what a server optimiser must remember for the next round."""
+        """The next weights, and what must be remembered for the next round. `memory` itself stays as it is."""
 
     def validate(self, step: Step, weights: Tensors) -> dict[str, Validation]:
         """By client, for those that have validation data."""
@@ -50,6 +49,8 @@ class _Progress:
     best_step: int = 0
     best_loss: float | None = None
     stale_rounds: int = 0
+    # The clients that are missing from some statistics.
+    absent: Sequence[str] = ()
 
     def review(self, stopping: Stopping, validations: Mapping[str, Validation]) -> None:
         loss, windows, correct, utterances = map(sum, zip(*validations.values(), strict=True))
@@ -129,14 +130,20 @@ def _next(
     if number <= len(stages):
         step = Step(number=number, stage=stages[number - 1])
         totals, records = cohort.measure(step, state.weights)
+        progress.absent = sorted({*progress.absent, *(record.client for record in records if record.left_out)})
         if last and fits_site_heads(training, learner.network):
             save_tensors(store.totals, totals, {"absent": [record.client for record in records if record.left_out]})
         absorbed = learner.absorb(state.weights, step.stage, totals)
         state.weights = {name: absorbed[name] for name in state.weights}
     else:
-        step = Step(number=number, round=number - len(stages), lr_scale=progress.lr_scale, best=progress.best_step)
-        # A server optimiser may change its memory in place.
-        state.weights, state.memory, records = cohort.train(step, state.weights, deepcopy(state.memory))
+        step = Step(
+            number=number,
+            round=number - len(stages),
+            lr_scale=progress.lr_scale,
+            best=progress.best_step,
+            absent=tuple(progress.absent),
+        )
+        state.weights, state.memory, records = cohort.train(step, state.weights, state.memory)
     if step.round or last:
         _validate(training, cohort, step, state, records)
     progress.history_bytes = store.append_history(records, after=progress.history_bytes)

@@ -1,9 +1,12 @@
 """Which of a network's tensors stay with the client in a federated training."""
 
+import numpy as np
 from torch import nn
 
+from fl_aver.errors import UserError
 from fl_aver.models.discriminant import DiscriminantHead
 from fl_aver.models.network import Network
+from fl_aver.tensors import Tensors
 from fl_aver.training.plan import Personalisation, Training
 
 _NORMALISERS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.GroupNorm, nn.LayerNorm)
@@ -17,6 +20,22 @@ def private_names(network: Network, personalisation: Personalisation) -> set[str
         if ("head" if prefix == "head" else "normalisation" if normalises else None) in personalisation.private:
             names |= set(module.state_dict(prefix=f"{prefix}."))
     return names
+
+
+def shareable(statistics: Tensors, network: Network, training: Training, before: Tensors, after: Tensors) -> Tensors:
+    """A stage's statistics, less those that give a private part. `after` is the network once it has absorbed them."""
+    personalisation = training.personalisation
+    sent = {
+        name: array for name, array in statistics.items() if network.serves.get(name) not in personalisation.private
+    }
+    if len(sent) == len(statistics) and not all(
+        np.array_equal(before[name], after[name]) for name in private_names(network, personalisation)
+    ):
+        raise UserError(
+            f"The statistics of the {training.name} network would give its private part away. Say in the network's "
+            "`serves` which of them only that part needs, or leave personalisation.private out."
+        )
+    return sent
 
 
 def fits_site_heads(training: Training, network: Network) -> bool:

@@ -20,8 +20,8 @@ def test_a_site_declines_less_than_its_minimum_and_then_sends_only_masked_terms(
     assert run.counts.empty
     assert (run.folder / "model").exists()
     assert find_runs((labs.folder / "a" / "runs").iterdir())[0].score("federated") > 0
-    arrays = [array for _, reply, _ in labs.sent if reply.has_content() for array in unpack(reply).tensors.values()]
-    assert {array.dtype.name for array in arrays} == {"uint32"}
+    names = {name for _, reply, _ in labs.sent if reply.has_content() for name in unpack(reply).tensors}
+    assert names == {"key", "envelopes", "vector", "shares"}
 
 
 def test_under_dp_a_site_tells_nothing_of_its_data_and_its_budget_lasts_over_studies(labs):

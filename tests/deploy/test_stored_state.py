@@ -27,7 +27,10 @@ def stored(tmp_path):
 
 @pytest.fixture
 def job(stored):
-    return Job(**json.loads((stored / "job.json").read_bytes()))
+    """Sites store no jobs. This one only leads to its account in the ledger."""
+    fields = json.loads((stored / "job.json").read_bytes())
+    del fields["training"]["proximal"]
+    return Job(**fields)
 
 
 def test_a_federation_keeps_its_members_and_an_invitation_its_coordinator(stored):

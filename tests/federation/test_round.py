@@ -5,7 +5,10 @@ import pytest
 
 from fl_aver.errors import UserError
 from fl_aver.federation import link
+from fl_aver.federation.flower.records import fields_of
+from fl_aver.tensors import load_tensors
 from fl_aver.training.plan import Step
+from tests.federation.protection.wiretap import Wiretap
 from tests.federation.rig import Rig, TamperingGrid
 
 UNEVEN = ("partition=dirichlet", "federation.rounds=1")
@@ -30,8 +33,13 @@ def test_one_round_is_the_weighted_average(tiny_study):
     rig = Rig(tiny_study(*UNEVEN))
     training = rig.train()
     assert_average_of(rig.clients, rig, training)
-    most_batches = max(-(-len(client.examples(training, "train")) // 8) for client in rig.clients)
-    assert rig.clients[0].weights(training)["body.1.num_batches_tracked"] == most_batches
+
+
+@pytest.mark.parametrize("setting", ["privacy=none", "privacy=secagg", "strategy=median"])
+def test_an_integer_counter_counts_rounds(tiny_study, setting):
+    rig = Rig(tiny_study("partition=dirichlet", "federation.rounds=3", setting))
+    counter = rig.clients[0].weights(rig.train())["body.1.num_batches_tracked"]
+    assert (counter, counter.dtype) == (3, np.int64)
 
 
 def test_the_order_of_replies_changes_no_bit(tiny_study, tmp_path):
@@ -113,6 +121,22 @@ def test_a_stopping_rule_hears_from_every_client_in_every_round(tiny_study):
     rig, asked = Rig(tiny_study("federation.fraction=0.4", "stopping.rule=validation_loss")), []
     rig.train(TamperingGrid(rig.clients, lambda name, request, _: asked.append((request.metadata.message_type, name))))
     assert [name for action, name in asked if action == "evaluate"] == ["1", "2", "3"] * 2
+
+
+def test_masks_change_neither_who_validates_nor_the_best_round(tiny_study):
+    settings = "partition=iid", "federation.clients=6", "federation.fraction=0.5", "stopping.rule=validation_loss"
+    models, validated = [], []
+    for privacy in ("none", "secagg"):
+        rig = Rig(tiny_study(*settings, "federation.rounds=4", "split.validation=0.4", f"privacy={privacy}"))
+        training = rig.train(grid := Wiretap(rig.clients))
+        models.append(load_tensors(rig.clients[0].store(training).model))
+        asked = [(name, m.metadata.message_type, fields_of(m)) for name, m, _ in grid.heard]
+        validated.append(
+            {(n, f["step"]["round"]) for n, a, f in asked if a == "evaluate" or f.get("kind") == "validation"}
+        )
+    assert validated[0] == validated[1] and len(validated[0]) == 6 * 4
+    assert models[0][1] == models[1][1]
+    np.testing.assert_allclose(models[0][0]["head.weight"], models[1][0]["head.weight"], atol=1e-4)
 
 
 def test_clients_that_drop_out_miss_rounds(tiny_study):

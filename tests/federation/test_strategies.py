@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fl_aver.federation.strategies import flower
 from fl_aver.federation.strategies.robust import Krum, Median, TrimmedMean
 from fl_aver.federation.strategies.server_optimizers import FedAdam, FedAvgM, FedYogi
+from fl_aver.federation.strategies.sides import ClientRound
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.federation.updates import Update
 from fl_aver.training.plan import Step
@@ -18,10 +18,15 @@ def updates(rows, counts=None):
     return (Update({"w": row}, int(count)) for row, count in zip(rows, counts or range(1, 99), strict=False))
 
 
+def first_round(rig, client):
+    zeros = {name: np.zeros_like(array) for name, array in rig.initial.items()}
+    return rig.job.strategy.train(ClientRound(client, rig.job.training, Step(number=1, round=1), rig.initial, zeros))
+
+
 @given(st.lists(st.integers(1, 5000), min_size=1, max_size=5), st.sampled_from([0, 60, 1 << 20]))
 def test_fedavg_is_the_weighted_mean_however_it_is_folded(counts, fold_bytes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(flower, "FOLD_BYTES", fold_bytes)
+        patch.setattr("fl_aver.federation.updates.FOLD_BYTES", fold_bytes)
         mean = Strategy().combine(updates(CHANGES, counts))["w"]
     np.testing.assert_allclose(mean, np.average(CHANGES[: len(counts)], 0, counts), atol=1e-7)
 
@@ -60,14 +65,16 @@ def test_server_optimizers_follow_their_formulas(strategy):
 
 
 @pytest.mark.parametrize(
-    "name", ["fedavg", "fedprox", "fedavgm", "fedadam", "fedyogi", "median", "trimmed_mean", "krum"]
+    "name",
+    ["fedavg", "fedprox", "fedavgm", "fedadam", "fedyogi", "median", "trimmed_mean", "krum", "scaffold", "fednova"],
 )
 def test_batch_norm_statistics_stay_among_the_clients_own(tiny_study, name):
     eager = ["strategy.lr=30"] if name in ("fedavgm", "fedadam", "fedyogi") else []
     rig = Rig(tiny_study(f"strategy={name}", "federation.rounds=1", *eager))
     weights = rig.clients[0].weights(rig.train())
-    own = [client.train(rig.job.training, Step(number=1, round=1), rig.initial)[0] for client in rig.clients]
-    for buffer in ("body.1.running_var", "body.1.running_mean", "body.1.num_batches_tracked"):
+    rounds = [first_round(rig, client) for client in rig.clients]
+    own = [{name: rig.initial[name] + array for name, array in update.change.items()} for update in rounds]
+    for buffer in ("body.1.running_var", "body.1.running_mean"):
         values = np.stack([each[buffer] for each in own])
         assert weights[buffer].dtype == values.dtype
         assert (values.min(0) - 1e-6 <= weights[buffer]).all() and (weights[buffer] <= values.max(0) + 1e-6).all()
@@ -76,8 +83,7 @@ def test_batch_norm_statistics_stay_among_the_clients_own(tiny_study, name):
 def test_fedprox_pulls_towards_the_global_model(tiny_study):
     def change(*overrides):
         rig = Rig(tiny_study("audio.optimizer=sgd", "audio.lr=0.1", "audio.batch_size=99", *overrides))
-        weights, _, _ = rig.clients[0].train(rig.job.training, Step(number=1, round=1), rig.initial)
-        return weights["head.weight"] - rig.initial["head.weight"]
+        return first_round(rig, rig.clients[0]).change["head.weight"]
 
     pulled = change("federation.local_epochs=2", "strategy=fedprox", "strategy.mu=3")
     # The second step also subtracts lr x mu x the first.

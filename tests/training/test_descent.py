@@ -57,17 +57,23 @@ def same_bits(first, second):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("proximal", [0.0, 5.0])
-@pytest.mark.parametrize("optimizer", ["adam", "nadam", "sgd"])
-def test_steps_are_those_of_pytorchs_optimisers(optimizer, proximal, device, monkeypatch):
+@pytest.mark.parametrize("hook", [None, "correction", "penalty"])
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "nadam", "sgd"])
+def test_steps_are_those_of_pytorchs_optimisers(optimizer, hook, device, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
     branch, examples = SmallBranch(optimizer=optimizer, lr=0.01, weight_decay=0.1, batch_size=16), vectors()
     learner = Learner(branch, 3, seed=0, threads=1, device=device)
     network = copy.deepcopy(learner.network).cpu()
-    learner.descend({}, vectors(1), 1, seed=9, proximal=proximal)  # Must leave nothing behind.
-    weights, loss = learner.descend({}, examples, 1, seed=4, proximal=proximal)
+    start = {name: p.detach().to(device, copy=True) for name, p in network.named_parameters() if "unused" not in name}
+    pulls = {
+        "correction": lambda name, parameter, gradient: gradient + 5 * (parameter - start[name]),
+        "penalty": lambda parameters: 2.5 * sum((parameters[name] - start[name]).square().sum() for name in start),
+    }
+    hooks, proximal = ({hook: pulls[hook]}, 5) if hook else ({}, 0)
+    learner.descend({}, vectors(1), 1, seed=9, **hooks)  # Must leave nothing behind.
+    weights, loss = learner.descend({}, examples, 1, seed=4, **hooks)
 
-    kind = {"adam": torch.optim.AdamW, "nadam": torch.optim.NAdam, "sgd": torch.optim.SGD}[optimizer]
+    kind = getattr(torch.optim, {"adam": "Adam", "adamw": "AdamW", "nadam": "NAdam", "sgd": "SGD"}[optimizer])
     extra = {"decoupled_weight_decay": True} if optimizer == "nadam" else {}
     stock, total = kind(network.parameters(), lr=0.01, weight_decay=0.1, **extra), 0
     anchors = [(p, p.detach().clone()) for name, p in network.named_parameters() if "unused" not in name]
@@ -122,3 +128,13 @@ def test_the_audio_network_on_a_gpu_repeats_itself_and_agrees_with_the_cpu(monke
     assert all(same_bits(streamed, weights) for weights in runs)
     on_gpu, on_cpu = (Learner(AudioCnn(), 3, 0, 1, device).scores(streamed, examples) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=5e-3)
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_the_callers_generator_and_switches_are_left_as_they_were(static):
+    torch.manual_seed(123)
+    before = torch.get_rng_state()
+    learner = Learner(SmallBranch(dropout=0.5, static=static), 3, seed=0, threads=1, device="cpu")
+    learner.scores(learner.descend({}, vectors(), 1, seed=1)[0], vectors())
+    assert torch.equal(torch.get_rng_state(), before)
+    assert not torch.backends.cudnn.deterministic

@@ -49,7 +49,7 @@ def test_the_learning_rate_drops_on_a_plateau(tmp_path):
 
 
 class Interrupted(Scripted):
-    """Its memory counts the rounds in place. It notes the checkpoint that a kill would leave, and fails in round 5."""
+    """Its memory counts the rounds. It notes the checkpoint that a kill would leave, and fails in round 5."""
 
     def __init__(self, store, fails):
         super().__init__(losses=[1] * 7)
@@ -57,7 +57,7 @@ class Interrupted(Scripted):
 
     def train(self, step, weights, memory):
         self.on_disk.append(load_tensors(self.store.checkpoint)[1]["steps"] if step.round > 1 else 0)
-        memory.setdefault("rounds", np.zeros(1))[0] += 1
+        memory = {"rounds": memory.get("rounds", np.zeros(1)) + 1}
         self.counted.append(memory["rounds"][0])
         return super().train(step, weights, memory)
 

@@ -7,10 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from flwr import app
-from flwr.app import ArrayRecord, ConfigRecord, RecordDict
-from flwr.app import Error as Error
-from flwr.app import Message as Message
-from flwr.common.constant import ErrorCode as ErrorCode
+from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.common.constant import SType
 from flwr.supercore.task_identity import TaskIdentity
 
@@ -18,6 +15,8 @@ from fl_aver.tensors import Tensors
 
 R = TypeVar("R", ArrayRecord, ConfigRecord, RecordDict)
 
+# Flower keeps node 1 for the server.
+FIRST_NODE = 2
 _NO_ARRAYS, _NO_CONFIG, _NO_RECORDS = ArrayRecord(), ConfigRecord(), RecordDict()
 # NumPy works a type's name out anew each time, in Python.
 _type_name = cache(str)
@@ -60,6 +59,11 @@ def _filled(empty: R, entries: Mapping[str, Any]) -> R:
 
 def to_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:
     return _filled(_NO_ARRAYS, {name: Array(np.asarray(array)) for name, array in tensors.items()})
+
+
+def to_stock_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:
+    """For others' strategies and mods, some of which write into the arrays that they read."""
+    return ArrayRecord({name: app.Array(np.asarray(array)) for name, array in tensors.items()})
 
 
 def from_record(record: ArrayRecord) -> Tensors:

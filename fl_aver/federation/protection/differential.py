@@ -2,27 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
 from fl_aver.branches.generator import generator_of
 from fl_aver.branches.linear import LinearBranch
 from fl_aver.errors import UserError
-from fl_aver.federation.privacy import Privacy, Setup
+from fl_aver.federation.privacy import P, Planned, Privacy, Setup
 from fl_aver.federation.protection.accounting import affordable_cost, epsilon_of, require_accountant
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, HONEST_SERVER, check_masking, check_summing
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.settings import Count, Positive, Whole, settings
 from fl_aver.training.plan import Personalisation
-
-if TYPE_CHECKING:
-    from fl_aver.federation.job import Job
-    from fl_aver.federation.link import Link
-    from fl_aver.federation.request import Request
-    from fl_aver.tensors import Tensors
-    from fl_aver.training.loop import Learner
-    from fl_aver.training.rounds import Cohort
 
 Epsilon = Annotated[float, Field(ge=0.01, le=1000)]
 Delta = Annotated[float, Field(ge=1e-12, le=0.01)]
@@ -73,6 +65,7 @@ class DifferentialPrivacy(Privacy):
             "a round is one noisy step on the server. Use federation.local_epochs=1 and more rounds": (
                 study.federation.local_epochs > 1
             ),
+            "clients train no model that a mod could wrap. Leave federation.mods out": bool(study.federation.mods),
             "validation scores stay with the clients. Use stopping.rule=epochs and no stopping.plateau_patience": (
                 study.stopping.needs_validation
             ),
@@ -93,28 +86,21 @@ class DifferentialPrivacy(Privacy):
             if applies:
                 raise UserError(f"Under privacy=dp {reason}.")
 
-    def arranged(self, jobs: list["Job"]) -> list["Job"]:
+    def arranged(self, jobs: list[P]) -> list[P]:
         share = 1 / max(sum(job.joint for job in jobs), 1)
         return [replace(self._descending(job), budget_share=share) if job.joint else job for job in jobs]
 
-    def _descending(self, job: "Job") -> "Job":
+    def _descending(self, job: P) -> P:
         branch = job.training.branch
         if not isinstance(branch, LinearBranch) or branch.descends:
             return job
         training = replace(job.training, branch=replace(branch, solver="descent"), rounds=self.head_rounds)
         return replace(job, training=training)
 
-    def cohort(self, link: "Link", learner: "Learner") -> "Cohort":
-        from fl_aver.federation.protection.private_cohort import PrivateCohort
+    def fewest(self, clients: int, quorum: float) -> int:
+        return max(super().fewest(clients, quorum), clients - self.dropouts)
 
-        return PrivateCohort(link, learner, self)
-
-    def contribution(self, request: "Request", summands: int) -> "Tensors":
-        from fl_aver.federation.protection.releases import release
-
-        return release(request, self, summands if self.shares_noise else 1)
-
-    def statement(self, jobs: Iterable["Job"] = ()) -> dict[str, Any]:
+    def statement(self, jobs: Iterable[Planned] = ()) -> dict[str, Any]:
         jobs = list(jobs)
         joint = [job.training for job in jobs if job.joint]
         if not joint:

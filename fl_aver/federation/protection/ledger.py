@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +13,8 @@ from typing import Any
 from filelock import FileLock
 
 from fl_aver.errors import UserError
-from fl_aver.federation.job import Federation, Job
+from fl_aver.federation.config import Federation
+from fl_aver.federation.job import Job
 from fl_aver.federation.privacy import Withheld
 from fl_aver.files import replacing
 from fl_aver.hashing import digest
@@ -30,8 +32,9 @@ class Ledger:
         self._folder, self._allowance = folder, allowance
         self._file = folder / "ledger.json"
         # The server chooses the key and how long it waits, and neither may open a new account.
-        same = replace(job, training=replace(job.training, joint_key=None), federation=Federation())
-        self._account = digest(plain(same))
+        same = plain(replace(job, training=replace(job.training, joint_key=None), federation=Federation()))
+        # `proximal` is part of every account's name in the stored format.
+        self._account = digest(same | {"training": same["training"] | {"proximal": 0.0}})
 
     def spent(self) -> tuple[float, float]:
         """The cost of this job's releases, and that of all."""
@@ -78,6 +81,14 @@ class Ledger:
             book["sums"][digest(self._account, kind)] = {"question": question, "fellows": sorted(fellows)}
             self._write(book)
 
+    def secret(self) -> str:
+        """Made once, and never sent."""
+        with self._locked():
+            if not (book := self._read())["secret"]:
+                book["secret"] = secrets.token_hex()
+                self._write(book)
+            return book["secret"]
+
     def drop_answers(self) -> None:
         """A finished training repeats no step. Its charges stay."""
         for path in self._folder.glob(f"{self._account}-*.safetensors"):
@@ -93,9 +104,10 @@ class Ledger:
         try:
             book = json.loads(self._file.read_bytes())
             costs = {key: float(cost) for key, cost in book["costs"].items()}
-            return {"costs": costs, "sums": dict(book["sums"]), "receipts": dict(book.get("receipts", {}))}
+            later = {"receipts": dict(book.get("receipts", {})), "secret": str(book.get("secret", ""))}
+            return {"costs": costs, "sums": dict(book["sums"]), **later}
         except FileNotFoundError:
-            return {"costs": {}, "sums": {}, "receipts": {}}
+            return {"costs": {}, "sums": {}, "receipts": {}, "secret": ""}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{self._file} is damaged, so the budget that is left is unknown. Restore it.") from error
 

@@ -15,6 +15,7 @@ from fl_aver.models.dense import DenseNetwork
 from fl_aver.models.linear_head import LinearHead
 from fl_aver.models.network import Network
 from fl_aver.tensors import Tensors, under_prefix
+from fl_aver.training.examples import Examples
 from fl_aver.training.plan import Training
 
 GRADIENT, ASKED = "gradient", "asked"
@@ -39,9 +40,15 @@ def standardised_features(network: Network) -> int:
 
 def bounded_sum(request: Request, privacy: DifferentialPrivacy) -> Tensors:
     """The release before its noise. Adding or removing one unit moves it by a length of 1 at most."""
-    client, training, asked = request.client, request.job.training, under_prefix(ASKED, request.weights)
-    learner = client.learner(training)
-    units = Units.of(client.examples(training, "train"), privacy.unit, learner.device)
+    client, training = request.client, request.job.training
+    with request.hiding_failure():
+        return _sum_over(client.examples(training, "train"), request, privacy)
+    return _sum_over(client.examples_of(training, ()), request, privacy)
+
+
+def _sum_over(examples: Examples, request: Request, privacy: DifferentialPrivacy) -> Tensors:
+    learner, asked = request.client.learner(request.job.training), under_prefix(ASKED, request.weights)
+    units = Units.of(examples, privacy.unit, learner.device)
     network, weights = learner.network, {k: v for k, v in request.weights.items() if k in learner.initial}
     with learner.passing(weights):
         if request.fields["kind"] == GRADIENT:

@@ -1,19 +1,11 @@
 """`privacy=secagg`: the server learns only sums."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from fl_aver.errors import UserError
-from fl_aver.federation.privacy import Privacy, Setup
+from fl_aver.federation.privacy import Planned, Privacy, Setup
 from fl_aver.settings import settings
-
-if TYPE_CHECKING:
-    from fl_aver.federation.job import Job
-    from fl_aver.federation.link import Link
-    from fl_aver.federation.request import Request
-    from fl_aver.tensors import Tensors
-    from fl_aver.training.loop import Learner
-    from fl_aver.training.rounds import Cohort
 
 # Of two clients, each could subtract its own term from the sum. Above the most, sums would overflow.
 FEWEST_CLIENTS, MOST_CLIENTS = 3, 255
@@ -52,17 +44,7 @@ class SecureAggregation(Privacy):
         if study.federation.clients < FEWEST_CLIENTS:
             check_masking(study.federation.clients, self.without_masks)
 
-    def cohort(self, link: "Link", learner: "Learner") -> "Cohort":
-        from fl_aver.federation.protection.secure_cohort import SecureCohort
-
-        return SecureCohort(link, learner)
-
-    def contribution(self, request: "Request", summands: int) -> "Tensors":
-        from fl_aver.federation.protection.secure_cohort import term
-
-        return term(request)
-
-    def statement(self, jobs: Iterable["Job"] = ()) -> dict[str, Any]:
+    def statement(self, jobs: Iterable[Planned] = ()) -> dict[str, Any]:
         return {
             "mechanism": "secure aggregation",
             "trust": HONEST_SERVER,

@@ -1,24 +1,22 @@
 """Strategies that withstand faulty clients. They hold all of a round's updates at once, and weigh clients equally."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from fl_aver.federation.strategies.strategy import Strategy
+from fl_aver.federation.updates import Update
 from fl_aver.settings import Count, settings
 from fl_aver.tensors import Tensors
-
-if TYPE_CHECKING:
-    from fl_aver.federation.updates import Update
 
 
 @settings
 class Median(Strategy):
     inspects_updates: ClassVar[bool] = True
 
-    def combine(self, updates: Iterable["Update"]) -> Tensors:
-        from fl_aver.federation.strategies import flower
+    def combine(self, updates: Iterable[Update]) -> Tensors:
+        from fl_aver.federation.flower.stock import aggregate, stock
 
-        return flower.aggregate(flower.stock.FedMedian(), list(updates))
+        return aggregate(stock.FedMedian(), list(updates))
 
 
 @settings
@@ -29,13 +27,13 @@ class TrimmedMean(Strategy):
 
     faulty: Count = 1
 
-    def combine(self, updates: Iterable["Update"]) -> Tensors:
-        from fl_aver.federation.strategies import flower
+    def combine(self, updates: Iterable[Update]) -> Tensors:
+        from fl_aver.federation.flower.stock import aggregate, stock
 
         held = list(updates)
         trimmed = min(self.faulty, (len(held) - 1) // 2)
         # Flower takes a share and rounds the count down.
-        return flower.aggregate(flower.stock.FedTrimmedAvg(beta=(trimmed + 0.25) / len(held)), held)
+        return aggregate(stock.FedTrimmedAvg(beta=(trimmed + 0.25) / len(held)), held)
 
 
 @settings
@@ -47,9 +45,9 @@ class Krum(Strategy):
     faulty: Count = 1
     keep: Count | None = None
 
-    def combine(self, updates: Iterable["Update"]) -> Tensors:
-        from fl_aver.federation.strategies import flower
+    def combine(self, updates: Iterable[Update]) -> Tensors:
+        from fl_aver.federation.flower.stock import aggregate, stock
 
         held = [update._replace(examples=1) for update in updates]
         keep = self.keep or max(len(held) - self.faulty, 1)
-        return flower.aggregate(flower.stock.MultiKrum(num_malicious_nodes=self.faulty, num_nodes_to_select=keep), held)
+        return aggregate(stock.MultiKrum(num_malicious_nodes=self.faulty, num_nodes_to_select=keep), held)

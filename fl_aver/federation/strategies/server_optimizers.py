@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.settings import Positive, settings
-from fl_aver.tensors import Tensors, under_prefix, with_prefix
+from fl_aver.tensors import Tensors
 
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
@@ -17,13 +17,9 @@ class FedAvgM(Strategy):
     momentum: Decay = 0.5
 
     def advance(self, round: int, change: Tensors, memory: Tensors) -> tuple[Tensors, Tensors]:
-        from fl_aver.federation.strategies import flower
+        from fl_aver.federation.flower.stock import momentum_step
 
-        optimizer = flower.stock.FedAvgM(server_learning_rate=self.lr, server_momentum=self.momentum)
-        optimizer.current_arrays = flower.to_record(flower.origin(change))
-        optimizer.momentum_vector = [memory[name] for name in change] if memory else None
-        step = flower.aggregate(optimizer, [flower.Update(change, 1)], round)
-        return step, dict(zip(change, optimizer.momentum_vector or (), strict=False))
+        return momentum_step(change, memory, server_learning_rate=self.lr, server_momentum=self.momentum)
 
 
 @settings
@@ -36,14 +32,10 @@ class FedAdam(Strategy):
     tau: Positive = 1e-3
 
     def advance(self, round: int, change: Tensors, memory: Tensors) -> tuple[Tensors, Tensors]:
-        from fl_aver.federation.strategies import flower
+        from fl_aver.federation.flower.stock import adaptive_step
 
-        kind = getattr(flower.stock, self.flower_class)
-        optimizer = kind(eta=self.lr, beta_1=self.beta_1, beta_2=self.beta_2, tau=self.tau)
-        optimizer.current_arrays = flower.origin(change)
-        optimizer.m_t, optimizer.v_t = under_prefix("m", memory), under_prefix("v", memory)
-        step = flower.aggregate(optimizer, [flower.Update(change, 1)], round)
-        return step, with_prefix("m", optimizer.m_t) | with_prefix("v", optimizer.v_t)
+        rates = {"eta": self.lr, "beta_1": self.beta_1, "beta_2": self.beta_2, "tau": self.tau}
+        return adaptive_step(self.flower_class, round, change, memory, **rates)
 
 
 @settings

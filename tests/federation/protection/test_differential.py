@@ -161,7 +161,10 @@ def test_without_the_noise_a_head_finds_its_normaliser_and_learns(tiny_study, no
     features = np.concatenate([np.concatenate(examples.windows) for examples in held])
     standard = (features - weights["standardiser.mean"]) / weights["standardiser.scale"]
     assert np.sqrt(np.square(standard).mean()) == pytest.approx(1, abs=0.3)
-    right = [rig.clients[0].predict(training, examples).argmax(axis=1) == examples.labels for examples in held]
+    right = [
+        rig.clients[0].predict(training, examples, np.ones(3, bool)).argmax(axis=1) == examples.labels
+        for examples in held
+    ]
     assert np.concatenate(right).mean() > 0.6
 
 
@@ -208,6 +211,20 @@ def test_a_kill_at_either_write_charges_each_sent_release_once(tiny_study, tmp_p
         release()
     sent |= {release(), release()}
     assert account.spent()[0] == len(sent) == 1 + answered_before
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_a_site_whose_data_makes_it_fail_answers_like_one_without_data(tiny_study, site, monkeypatch, capsys, joint):
+    rig = Rig(tiny_study(*UNMASKED))
+    rig.job = replace(rig.job, joint=joint)
+    monkeypatch.setattr("tests.tiny.TinyNetwork.embed", lambda *_: 1 / 0)
+    rig.train(grid := Wiretap([rig.clients[0], replace(rig.clients[1], holdings={})], safeguards=site()))
+    failing, empty = (
+        [(r.fields | {"name": "", "fingerprint": ""}, list(r.tensors)) for name, _, r in grid.heard if name == client]
+        for client in "12"
+    )
+    assert failing == empty
+    assert "ZeroDivisionError" in capsys.readouterr().err
 
 
 def test_a_server_that_starts_over_finds_the_budget_used_up(tiny_study, site):

@@ -1,9 +1,7 @@
 """A grid that keeps what it carries, and can lose replies."""
 
-from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key
-
 from fl_aver.federation.client_app import client_app
-from fl_aver.federation.flower.records import unpack
+from fl_aver.federation.flower.records import fields_of, unpack
 from fl_aver.federation.simulation.inprocess import InProcessGrid
 
 
@@ -12,7 +10,7 @@ class Interruption(Exception):
 
 
 def stage_of(message):
-    return message.content.config_records.get(RECORD_KEY_CONFIGS, {}).get(Key.STAGE)
+    return fields_of(message).get("stage")
 
 
 class Wiretap(InProcessGrid):

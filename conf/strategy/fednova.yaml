@@ -1,0 +1,1 @@
+_target_: fl_aver.federation.strategies.fednova.FedNova

@@ -1,0 +1,2 @@
+_target_: fl_aver.federation.strategies.scaffold.Scaffold
+lr: 1.0  # the server's step size
