@@ -64,10 +64,10 @@ def inspect(
 
     study = load_study(overrides or [], config_dir)
 
-    from fl_aver.corpus.load import load_corpus
     from fl_aver.features.survey import survey
+    from fl_aver.features.twins import load_distinct
 
-    found = survey(load_corpus(study.dataset, study.cache_dir.expanduser()))
+    found = survey(load_distinct(study.dataset, study.cache_dir.expanduser()))
     if as_json:
         print(json.dumps({"corpus": study.dataset.title, "synthetic": study.dataset.synthetic, **found.as_json()}))
     else:

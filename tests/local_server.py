@@ -9,6 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 class Handler(SimpleHTTPRequestHandler):
     def log_request(self, *_):
         self.server.requests.append(self.path)
+        self.server.user_agent = self.headers.get("User-Agent")
 
     def log_message(self, *_):
         pass

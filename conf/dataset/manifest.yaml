@@ -1,4 +1,5 @@
-# root is a CSV or xlsx table with the columns path, speaker and emotion, and optionally text, client and subset.
+# root is a CSV or xlsx table with the columns path, speaker and emotion, and optionally
+# start, end, annotator, text, client and subset.
 _target_: fl_aver.corpus.manifest.Manifest
 root: null
 emotions: null

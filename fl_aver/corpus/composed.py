@@ -39,7 +39,7 @@ class Composed(Corpus):
         sources = self._sources()
         parts: list[list[Utterance]] = []
         for modality, listing in select_parts(sources, self.labels, "Under dataset.{}").items():
-            yield replace(listing, utterances=())
+            yield replace(listing, utterances=(), votes={})
             parts.append([_part(u, modality) for u in listing.utterances if getattr(u, modality)])
             if not parts[-1]:
                 raise UserError(

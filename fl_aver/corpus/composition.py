@@ -11,6 +11,7 @@ from fl_aver.corpus.composed import take_id
 from fl_aver.corpus.sampling import draw_speakers, draw_takes, shuffled
 from fl_aver.corpus.splits import SpeakerIndependent, Split
 from fl_aver.corpus.utterance import MODALITIES, SUBSETS, Holding, Utterance, grouped
+from fl_aver.errors import UserError
 from fl_aver.hashing import random_stream
 
 Fold = dict[str, Holding]
@@ -77,4 +78,6 @@ def _split_apart(leads: Holding, parts: Sequence[Utterance], split: Split, strea
 
 def _with_part(utterance: Utterance, part: Utterance) -> Utterance:
     (modality,) = part.content
+    if (utterance.span or part.span) and modality != "text":
+        raise UserError("dataset=composed cannot join a voice and a face that are spans. Cut them into files first.")
     return replace(utterance, content={**utterance.content, **part.content}, **{modality: getattr(part, modality)})

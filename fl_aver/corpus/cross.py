@@ -43,7 +43,10 @@ class Cross(Corpus):
         if not shared:
             raise UserError("dataset.train and dataset.test have no emotion in common. Map them with dataset.labels.")
         for side, listing in sides.items():
-            yield replace(listing, utterances=tuple(_on(side, u) for u in listing.utterances if u.emotion in shared))
+            utterances = tuple(_on(side, u) for u in listing.utterances if u.emotion in shared)
+            yield replace(
+                listing, utterances=utterances, votes={f"{side}:{u}": cast for u, cast in listing.votes.items()}
+            )
 
 
 def _on(side: Subset, utterance: Utterance) -> Utterance:

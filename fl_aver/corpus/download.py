@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from fl_aver.errors import UserError, suggestion
@@ -31,12 +32,29 @@ _RAVDESS = (
     "Livingstone and Russo 2018, PLoS ONE 13(5)",
     "https://zenodo.org/records/1188976/files/",
 )
+# Those of the video archives of actors 1 to 24, as its Zenodo record lists them.
+_RAVDESS_VIDEO_MD5S = """
+    3c8ececaf392b4a9b11b32271f4f6d01 a6f40d413b2e6ef25b3a595099e59abb 68fa240ddd8a3cc410c64efe5fb2b0e4
+    013eed832af1f7e97082aae398a00dbe b00e17d61374ef6ba86fef35d50a20fb 3c42877921cc08cfb5c841a0f2cb94a7
+    bdd29bfe082f80361ec6b589845c283d bed5f43d9c18e177e34d4bc1ed9b6d77 775da349c50bf915a1bbcb37379bd092
+    70199d1c6902f76e17df308d5c41fa01 824504aa41a8fd575e5459d5701dd378 2a1f0ddc0ca207beedee6ce2ea863ad7
+    c5f2fd4fd77941636947620368c612b5 466d31f4cce92a14b1f4ee884bbdf7d7 4b3b9bc8473e86f884630f2506684887
+    a63c54570ebbe6bd616d0dced5630f7e 8b7ae3e5a85d2874ac8e1195e722e047 fef2131ac361da182c0cb85f3d8e8a6c
+    abb97d97d8c4e88c866cee1cea9d06d6 5ddfb22770093bafebdefe8faa449f48 d810cf2ff6863ef91306fc7a16d74fbb
+    fee55f72c9871401f23d4b167de3217d b31e8c8904e66102e7a951694db752d6 eef90e806c9179bc5b4b098d03647ae3
+"""
 SOURCES = {
     "ravdess": Source(
         "ravdess", "0.2 GB", *_RAVDESS, {"Audio_Speech_Actors_01-24.zip": "md5:bc696df654c87fed845eb13823edef8a"}
     ),
     "ravdess-video": Source(
-        "ravdess", "13 GB", *_RAVDESS, dict.fromkeys(f"Video_Speech_Actor_{actor:02}.zip" for actor in range(1, 25))
+        "ravdess",
+        "13 GB",
+        *_RAVDESS,
+        {
+            f"Video_Speech_Actor_{actor:02}.zip": f"md5:{md5}"
+            for actor, md5 in enumerate(_RAVDESS_VIDEO_MD5S.split(), 1)
+        },
     ),
     "emodb": Source(
         "emodb",
@@ -99,7 +117,9 @@ def _fetch(url: str, checksum: str | None, path: Path) -> None:
     import requests
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS)
+    # Zenodo has refused the library's own name.
+    headers = {"User-Agent": f"fl-aver/{version('fl-aver')}"}
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16, timeout=TIMEOUT_SECONDS, headers=headers)
     by_browser = f"fetch it with a browser, save it as {path}, and run this command again"
     pooch.get_logger().setLevel("WARNING")
     try:

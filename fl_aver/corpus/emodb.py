@@ -32,6 +32,8 @@ class Emodb(Corpus):
 
     def read(self) -> Iterator[Utterance | Skipped]:
         tree = scan(self.located())
+        # Release 2.0 has them under the names of the speech.
+        tree.set_aside(lambda path: "laryngo" in str(path.parent).lower(), "a throat electrode's signal, not speech")
         for take, paths in tree.parsed(AUDIO, _take, "EmoDB's names, such as 03a01Fa.wav").items():
             yield Utterance(id=take, speaker=take[:2], emotion=_EMOTIONS[take[5]], **take_of(paths))
         yield from tree.skipped

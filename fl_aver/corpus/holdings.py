@@ -7,6 +7,7 @@ from dataclasses import replace
 from fl_aver.corpus.composed import Composed
 from fl_aver.corpus.composition import Fold, compose, separate
 from fl_aver.corpus.names import natural
+from fl_aver.corpus.overlaps import kept_apart
 from fl_aver.corpus.partitions import Dealer, Given, Partition
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.splits import Official, Split
@@ -41,6 +42,7 @@ def make_folds(
         deal = Dealer(partition, clients, seed, split.shared_test)
         tests = _test_sets(leads, split, seed, refit)
         folds = [_shared_out(leads, test, split, deal, fold, refit) for fold, test in enumerate(tests)]
+    folds = [kept_apart(fold) for fold in folds]
     return compose(folds, others, split, seed) if others else folds
 
 

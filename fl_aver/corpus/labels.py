@@ -21,6 +21,11 @@ _SYNONYMS = {
     "surprise": "surprised sur",
 }
 EMOTION_WORDS = {word: emotion for emotion in EMOTIONS for word in (emotion, *_SYNONYMS[emotion].split())}
+# Labels that are no standard emotion, but are no person either.
+_OTHER_LABELS = frozenset(
+    {"positive", "negative", "excited", "excitement", "frustrated", "frustration", "amused", "amusement", "anxious"}
+    | {"anxiety", "stressed", "stress", "relaxed", "tired", "sleepy", "pain", "confused", "interest", "shame", "pride"}
+)
 _NO_LABEL = frozenset({"", "na", "n/a", "<na>", "nan", "null", "?", "??", "???", "-", "unlabelled", "unlabeled"})
 
 
@@ -28,6 +33,11 @@ def standard_emotion(label: str) -> str:
     """The standard emotion that a label stands for, UNLABELLED for one such as NA, or else the label itself."""
     key = spelling_key(label)
     return UNLABELLED if key in _NO_LABEL else EMOTION_WORDS.get(key, label)
+
+
+def known_labels(named: Iterable[str]) -> set[str]:
+    """The words that are surely labels, as `spelling_key` spells them. `named` are those of `dataset.labels`."""
+    return {*EMOTION_WORDS, *_OTHER_LABELS, *map(spelling_key, named)}
 
 
 def emotion_key(label: str) -> str:

@@ -6,15 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from fl_aver.corpus.labels import EMOTION_WORDS
-from fl_aver.corpus.names import folded, natural, some, spelling_key
+from fl_aver.corpus.labels import known_labels
+from fl_aver.corpus.names import folded, natural, some
 from fl_aver.errors import UserError
 
-# Labels that are no standard emotion, but are no person either.
-_OTHER_LABELS = frozenset(
-    {"positive", "negative", "excited", "excitement", "frustrated", "frustration", "amused", "amusement", "anxious"}
-    | {"anxiety", "stressed", "stress", "relaxed", "tired", "sleepy", "pain", "confused", "interest", "shame", "pride"}
-)
 _PERSON = re.compile(r"(p|pp|s|u|id|sp|spk|speaker|sub|subj|subject|actor|participant|patient|person|user)[ _-]?\d+")
 _NOT_A_PERSON = re.compile(
     r"(session|sess?|day|week|month|visit|meeting|interview|take|run|trial|block|part|round|phase|wave|batch|fold"
@@ -47,7 +42,7 @@ class Layout:
 
 def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
     """`paths` have one depth below the root. `labels` are those that the user has named."""
-    depth, known = len(paths[0].parts), _known(labels)
+    depth, known = len(paths[0].parts), known_labels(labels)
     levels = {place: {folded(path.parts[place]) for path in paths} for place in range(-2, -depth - 1, -1)}
     emotion = max(levels, key=lambda place: _share(levels[place], known), default=-2)
     others = [place for place in levels if place != emotion]
@@ -80,14 +75,10 @@ def unsettled(
     problem: str, paths: Sequence[PurePath], labels: Collection[str], otherwise: Layout | None = None
 ) -> UserError:
     """An error that offers the pattern which the files' names suggest."""
-    advice = _suggestion(paths, _known(labels))
+    advice = _suggestion(paths, known_labels(labels))
     if otherwise:
         advice += f" If those folders are the speakers, give 'dataset.pattern={otherwise.pattern}'."
     return UserError(f"{problem} {advice}")
-
-
-def _known(labels: Collection[str]) -> set[str]:
-    return {*EMOTION_WORDS, *_OTHER_LABELS, *map(spelling_key, labels)}
 
 
 def _share(names: Collection[str], known: set[str]) -> float:

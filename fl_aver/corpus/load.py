@@ -1,14 +1,16 @@
 """From a corpus reader to a checked list of distinct utterances."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from fl_aver.corpus.copies import without_copies
 from fl_aver.corpus.digests import digest_files
 from fl_aver.corpus.names import natural, printable
 from fl_aver.corpus.reader import Corpus
-from fl_aver.corpus.selection import nothing_left, place_of, select
+from fl_aver.corpus.selection import nothing_left, select
 from fl_aver.corpus.utterance import Listing, Modality, Skipped, Utterance, grouped
+from fl_aver.corpus.votes import agreement_note
 from fl_aver.hashing import digest
 
 
@@ -19,7 +21,7 @@ def load_corpus(corpus: Corpus, cache_dir: Path, unlabelled: bool = False) -> Li
     """
     listing = select(corpus, unlabelled)
     paths = dict.fromkeys(path for utterance in listing.utterances for path in _files(utterance))
-    digests = digest_files(paths, cache_dir / "digests" / f"{digest(corpus.title, str(corpus.root))}.json")
+    digests = digest_files(paths, memo_file(corpus, cache_dir))
     skipped = [*listing.skipped, *(result for result in digests.values() if isinstance(result, Skipped))]
     intact = {path: result for path, result in digests.items() if isinstance(result, str)}
 
@@ -29,16 +31,28 @@ def load_corpus(corpus: Corpus, cache_dir: Path, unlabelled: bool = False) -> Li
             utterances.append(utterance)
         elif not _files(listed):
             skipped.append(Skipped(listed.id, "has no audio, video or text"))
-    for identity in (lambda u: u.content.get("audio"), lambda u: u.content.get("video"), _written_identity):
-        utterances = _without_copies(utterances, identity, skipped)
-    if not utterances:
-        raise nothing_left(corpus, skipped)
-    distinct = {Skipped(printable(entry.path), entry.reason) for entry in skipped}
+    listing = replace(listing, utterances=tuple(utterances), skipped=tuple(skipped))
+    identities = (lambda u: u.content.get("audio"), lambda u: u.content.get("video"), _written_identity)
+    for identity in () if corpus.keeps_copies else identities:
+        listing = without_copies(listing, identity)
+    if not listing.utterances:
+        raise nothing_left(corpus, listing.skipped)
+    distinct = {Skipped(printable(entry.path), entry.reason) for entry in listing.skipped}
     return replace(
         listing,
-        utterances=tuple(sorted(_with_unique_ids(utterances), key=lambda utterance: utterance.id)),
+        utterances=tuple(sorted(_with_unique_ids(listing.utterances), key=lambda utterance: utterance.id)),
         skipped=tuple(sorted(distinct, key=lambda entry: (natural(entry.path), entry.reason))),
+        notes=(*listing.notes, *agreement_note(listing.votes.values())),
     )
+
+
+def memo_file(corpus: Corpus, cache_dir: Path, *topic: str) -> Path:
+    return cache_dir / "digests" / f"{digest(corpus.title, str(corpus.root), *topic)}.json"
+
+
+def recording_of(utterance: Utterance) -> str:
+    """The digest of the file that it is, or is a span of. Empty for a text."""
+    return (utterance.content.get("audio") or utterance.content.get("video", "")).partition("@")[0]
 
 
 def _files(utterance: Utterance) -> tuple[Path, ...]:
@@ -55,6 +69,8 @@ def _with_content(utterance: Utterance, digests: Mapping[Path, str]) -> Utteranc
         content["audio"] = digests[audio]
     if video:
         content["video"] = digests[video[0]] if len(video) == 1 else digest([digests[path] for path in video])
+    if utterance.span:
+        content = {name: f"{whole}@{utterance.span.start}-{utterance.span.end}" for name, whole in content.items()}
     if text:
         content["text"] = digest("text", text)
     return replace(utterance, audio=audio, video=video, text=text, content=content)
@@ -67,25 +83,7 @@ def _written_identity(utterance: Utterance) -> Hashable:
     """
     if _files(utterance) or utterance.subset:
         return None
-    return utterance.text, utterance.speaker, utterance.emotion
-
-
-def _without_copies(
-    utterances: Sequence[Utterance], identity: Callable[[Utterance], Hashable], skipped: list[Skipped]
-) -> list[Utterance]:
-    groups = grouped(utterances, identity)
-    kept = groups.pop(None, [])
-    for copies in groups.values():
-        labels = sorted({f"{u.speaker}/{u.emotion}" for u in copies})
-        if len(labels) > 1:
-            reason = f"the same recording is filed as {' and '.join(labels[:2])}; remove the wrong one"
-            skipped.extend(Skipped(place_of(u), reason) for u in copies)
-            continue
-        # The fullest, and of those the one that the reader listed first.
-        original = max(copies, key=lambda u: len(u.content))
-        kept.append(original)
-        skipped.extend(Skipped(place_of(u), f"a copy of {original.id}") for u in copies if u is not original)
-    return kept
+    return utterance.text, utterance.speaker, utterance.emotion, utterance.client
 
 
 def _with_unique_ids(utterances: Sequence[Utterance]) -> Iterator[Utterance]:

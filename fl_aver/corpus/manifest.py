@@ -1,7 +1,7 @@
 """Users' own recordings or texts, listed in a table."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import field
 from functools import cache
@@ -12,13 +12,14 @@ from fl_aver.corpus.names import folded, tidy
 from fl_aver.corpus.plain_yaml import NameMap
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.table import Row, read_table
+from fl_aver.corpus.times import decimal_mark, span_of
 from fl_aver.corpus.tree import suffix, tracks
 from fl_aver.corpus.utterance import NO_SPEAKER, SUBSET_NAMES, Skipped, Utterance, grouped
 from fl_aver.errors import UserError, suggestion
 from fl_aver.hashing import digest
 from fl_aver.settings import settings
 
-COLUMNS = ("path", "speaker", "emotion", "text", "client", "subset")
+COLUMNS = ("path", "speaker", "emotion", "text", "client", "subset", "start", "end", "annotator")
 # Without the column `emotion`, every take is unlabelled.
 _LAYOUTS = (("path", "speaker", "emotion"), ("text", "emotion"), ("path", "emotion"), ("path", "speaker"))
 _RENAME = "If a column has another name, give it as in 'dataset.columns={path: file, emotion: label}'."
@@ -52,15 +53,9 @@ class Manifest(Corpus):
                 f"'{table}' lists recordings, but has no column 'speaker'. Add one, or name it as in "
                 "'dataset.columns={speaker: NAME}'; null for NAME says that the speakers are not known."
             )
-        base, entries = self._base(table), cache(_entries)
-        for row in rows:
-            needed = [name for name in ("speaker", "emotion", "client") if row[name] or name in columns & {"speaker"}]
-            if problem := row.problem(needed):
-                yield Skipped(row.place, problem)
-            elif row["subset"] and folded(row["subset"]) not in SUBSET_NAMES:
-                yield Skipped(row.place, f"the subset '{row['subset']}' is not train, validation or test")
-            else:
-                yield _utterance(row, base, entries)
+        if len(columns & {"start", "end"}) == 1:
+            raise UserError(f"'{table}' needs both the columns 'start' and 'end', or neither. {_RENAME}")
+        yield from takes_in(rows, self._base(table))
 
     def _base(self, table: Path) -> Path:
         if self.media is None:
@@ -86,22 +81,43 @@ def _table_at(root: Path) -> Path:
     return tables[0]
 
 
-def _utterance(row: Row, base: Path, entries: Entries) -> Utterance | Skipped:
-    speaker = row["speaker"] or NO_SPEAKER
+def takes_in(rows: Sequence[Row], base: Path) -> Iterator[Utterance | Skipped]:
+    """One entry for each row. Paths start from `base`."""
+    entries, mark = cache(_entries), decimal_mark(row[name] for row in rows for name in ("start", "end"))
+    for row in rows:
+        needed = [name for name in ("emotion", "client") if row[name]]
+        if problem := row.problem(["speaker"] * ("speaker" in row.cells) + needed):
+            yield Skipped(row.place, problem)
+        elif row["subset"] and folded(row["subset"]) not in SUBSET_NAMES:
+            yield Skipped(row.place, f"the subset '{row['subset']}' is not train, validation or test")
+        else:
+            yield _utterance(row, base, entries, mark)
+
+
+def _utterance(row: Row, base: Path, entries: Entries, mark: str) -> Utterance | Skipped:
+    speaker, span = row["speaker"] or NO_SPEAKER, None
     if row["path"]:
         path = _find(base, row["path"], entries)
         if path is None:
             return Skipped(row["path"], "no such file; a path counts from the table's folder, or from dataset.media")
+        try:
+            span = span_of(row["start"], row["end"], mark)
+        except ValueError as problem:
+            return Skipped(row.place, str(problem))
         name, media = tidy((path.relative_to(base) if path.is_relative_to(base) else path).as_posix()), tracks(path)
     elif row["text"]:
-        name, media = f"text/{digest(row['text'], folded(speaker), folded(row['emotion']))[:12]}", {}
+        # Without annotators, the same words with another emotion are another utterance.
+        label = "" if "annotator" in row.cells else folded(row["emotion"])
+        name, media = f"text/{digest(row['text'], folded(speaker), label)[:12]}", {}
     else:
         return Skipped(row.place, "has no path and no text")
     return Utterance(
-        id=name,
+        id=f"{name}@{span}" if span else name,
         speaker=speaker,
         emotion=row["emotion"],
         text=row["text"].replace("\r\n", "\n") or None,
+        span=span,
+        annotator=folded(row["annotator"] or row.place) if "annotator" in row.cells else None,
         client=row["client"] or None,
         subset=SUBSET_NAMES.get(folded(row["subset"])),
         **media,

@@ -21,6 +21,8 @@ class Corpus(Plugin, ABC):
     synthetic: ClassVar[bool] = False
     # What every report on this corpus must tell its reader.
     caveats: ClassVar[tuple[str, ...]] = ()
+    # True where the makers have fixed the list of utterances, so that copies among them must stay.
+    keeps_copies: ClassVar[bool] = False
     # Shown when the root is missing or holds nothing usable.
     how_to_get: ClassVar[str] = ""
 

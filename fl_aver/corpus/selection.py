@@ -9,11 +9,13 @@ from fl_aver.corpus.labels import classes_of, emotion_key, mapping_note
 from fl_aver.corpus.names import matching, natural, some, speaker_key, spelling_key, spellings
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.utterance import NO_SPEAKER, UNLABELLED, Listing, Skipped, Utterance, grouped, names_speakers
+from fl_aver.corpus.votes import by_majority, majority
 from fl_aver.errors import UserError
 
 Name = TypeVar("Name", bound=str)
 
 _NO_EMOTION = "has no emotion"
+_LEFT_OUT = " (left out)"
 
 
 def select(corpus: Corpus, unlabelled: bool = False) -> Listing:
@@ -45,9 +47,11 @@ def select_parts(
     return {name: _noted(_relabelled(each, classes), *mapping_note(classes)) for name, each in listings.items()}
 
 
-def place_of(utterance: Utterance) -> str:
+def place_of(utterance: Utterance, modality: str = "audio") -> str:
     """Where a user finds it."""
-    return str(utterance.audio or next(iter(utterance.video), utterance.id))
+    video = next(iter(utterance.video), None)
+    file = (video if modality == "video" else None) or utterance.audio or video
+    return f"{file}, {utterance.span} s" if file and utterance.span else str(file or utterance.id)
 
 
 def nothing_left(corpus: Corpus, skipped: Sequence[Skipped]) -> UserError:
@@ -65,6 +69,7 @@ def _joined(parts: Sequence[Listing]) -> Listing:
         tuple(u for part in parts for u in part.utterances),
         tuple(entry for part in parts for entry in part.skipped),
         tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        {take: cast for part in parts for take, cast in part.votes.items()},
     )
 
 
@@ -73,8 +78,14 @@ def _noted(listing: Listing, *notes: str) -> Listing:
 
 
 def _relabelled(listing: Listing, classes: Mapping[str, str | None]) -> Listing:
-    kept = (replace(u, emotion=name) for u in listing.utterances if (name := classes[u.emotion]) is not None)
-    return replace(listing, utterances=tuple(kept))
+    """A label that is left out still counts as a vote, and a take that it wins goes."""
+    names = {label: f"{spelling_key(label)}{_LEFT_OUT}" if name is None else name for label, name in classes.items()}
+    votes = {take: tuple(names.get(vote, vote) for vote in cast) for take, cast in listing.votes.items()}
+    voted = by_majority(
+        replace(listing, utterances=tuple(replace(u, emotion=names[u.emotion]) for u in listing.utterances))
+    )
+    kept = tuple(u for u in voted.utterances if not u.emotion.endswith(_LEFT_OUT))
+    return replace(voted, utterances=kept, votes={**votes, **voted.votes})
 
 
 def _with_one_name_each(listing: Listing) -> Listing:
@@ -94,7 +105,9 @@ def _with_one_name_each(listing: Listing) -> Listing:
 def _narrowed(corpus: Corpus, listing: Listing, unlabelled: bool) -> Listing:
     utterances, skipped = listing.utterances, listing.skipped
     if not unlabelled:
-        skipped += tuple(Skipped(place_of(u), _NO_EMOTION) for u in utterances if u.emotion == UNLABELLED)
+        skipped += tuple(
+            Skipped(place_of(u), _why_unlabelled(u, listing)) for u in utterances if u.emotion == UNLABELLED
+        )
         utterances = tuple(u for u in utterances if u.emotion != UNLABELLED)
     if not utterances:
         raise nothing_left(corpus, skipped)
@@ -108,7 +121,15 @@ def _narrowed(corpus: Corpus, listing: Listing, unlabelled: bool) -> Listing:
     chosen = tuple(u for u in utterances if u.emotion in emotions and speakers & {u.speaker, _at_client(u)})
     if not chosen:
         raise UserError("No utterance fits both dataset.emotions and dataset.speakers. Widen one, or set it to null.")
-    return replace(listing, utterances=chosen, skipped=skipped)
+    # Ties stay among the votes, or the agreement would look better than it is.
+    ids = {u.id for u in chosen}
+    votes = {take: cast for take, cast in listing.votes.items() if take in ids or majority(cast) == UNLABELLED}
+    return replace(listing, utterances=chosen, skipped=skipped, votes=votes)
+
+
+def _why_unlabelled(utterance: Utterance, listing: Listing) -> str:
+    votes = listing.votes.get(utterance.id)
+    return f"its annotators are tied: {', '.join(votes)}" if votes else _NO_EMOTION
 
 
 def _at_client(utterance: Utterance) -> str:

@@ -46,7 +46,8 @@ class Sites(Corpus):
 
     def read(self) -> Iterator[Listing]:
         for name, listing in select_parts(self.sites(), self.labels, "Site '{}'").items():
-            yield replace(listing, utterances=tuple(_held_by(name, u) for u in listing.utterances))
+            votes = {f"{name}/{take}": cast for take, cast in listing.votes.items()}
+            yield replace(listing, utterances=tuple(_held_by(name, u) for u in listing.utterances), votes=votes)
 
     def sites(self) -> dict[str, Corpus]:
         """Each site's reader, by the site's name."""

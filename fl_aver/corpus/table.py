@@ -1,6 +1,8 @@
 """Tables as spreadsheets save them: CSV, TSV or xlsx, with the header wherever it stands."""
 
 import csv
+import io
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from fl_aver.corpus.tree import suffix
 from fl_aver.errors import UserError, suggestion
 
 _DELIMITERS = ",;\t|"
+_ENCODINGS = ("utf_8", "utf_16", "cp1252")
 _LAST_HEADER_ROW = 100
 # What a formula leaves when it fails, as a lookup of the labels in another sheet may.
 _FORMULA_ERRORS = frozenset({"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"})
@@ -62,14 +65,20 @@ def read_table(
     return [row for place, rows in tables.items() for row in _records(place, rows, theirs)]
 
 
-def read_lines(path: Path) -> list[str]:
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return file.readlines()
-    except UnicodeDecodeError as error:
-        raise UserError(f"'{path}' is not UTF-8 text. Save it as 'CSV UTF-8', or as xlsx.") from error
+        readings = from_bytes(path.read_bytes(), cp_isolation=list(_ENCODINGS), threshold=math.inf)
     except OSError as error:
         raise UserError(f"Cannot read '{path}': {error.strerror}.") from error
+    if not readings:
+        raise UserError(f"'{path}' is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(min(readings, key=lambda reading: reading.encoding != "utf_8"))
+
+
+def read_lines(path: Path) -> list[str]:
+    return io.StringIO(read_text(path), newline="").readlines()
 
 
 def csv_rows(path: Path, lines: Sequence[str], delimiter: str, start: int = 0) -> Iterator[tuple[int, list[str]]]:

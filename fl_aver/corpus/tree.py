@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff",
 RECORDINGS = AUDIO | VIDEO
 OFFICIAL_PARTS = ("train", "dev", "test")
 
-_LOSSLESS = frozenset({".wav", ".flac"})
+LOSSLESS = frozenset({".wav", ".flac"})
+_BLOCK = 16_384
 _CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "system volume information"})
 
 
@@ -39,7 +41,7 @@ def tracks(path: Path) -> dict[str, Any]:
 
 def take_of(paths: Sequence[Path]) -> dict[str, Any]:
     """The same for several files of one take: the best sound, and the first picture."""
-    sounds = sorted(paths, key=lambda path: (suffix(path) not in _LOSSLESS, suffix(path) not in AUDIO))
+    sounds = sorted(paths, key=lambda path: (suffix(path) not in LOSSLESS, suffix(path) not in AUDIO))
     clips = [path for path in paths if suffix(path) in VIDEO]
     return {"audio": sounds[0] if sounds else None, "video": tuple(clips[:1])}
 
@@ -55,6 +57,13 @@ class Tree:
     def skip(self, path: Path | str, reason: str) -> None:
         self.skipped.append(Skipped(str(path), reason))
 
+    def set_aside(self, unfit: Callable[[Path], object], reason: str) -> None:
+        """`unfit` is asked with each file's path below the root."""
+        files = grouped(self.files, lambda path: bool(unfit(path.relative_to(self.root))))
+        self.files = files.get(False, [])
+        for path in files.get(True, ()):
+            self.skip(path, reason)
+
     def having(self, suffixes: Collection[str]) -> Iterator[Path]:
         """The files of these types. Defective ones are skipped."""
         for path in self.files:
@@ -69,7 +78,20 @@ class Tree:
         takes = grouped(self.having(suffixes), parse)
         for path in takes.get(None, ()):
             self.skip(path, f"does not fit {form}")
-        return {take: paths for take, paths in takes.items() if take is not None}
+        settled = {take: self.unambiguous(paths) for take, paths in takes.items() if take is not None}
+        return {take: paths for take, paths in settled.items() if paths}
+
+    def unambiguous(self, paths: Sequence[Path]) -> list[Path]:
+        """The files of one take, less those of one name and different content, since nothing says which is meant."""
+        kept = []
+        for namesakes in grouped(paths, lambda path: path.name).values():
+            if rival := _rival(namesakes):
+                folders = " and ".join(f"'{path.parent.relative_to(self.root)}'" for path in (namesakes[0], rival))
+                for path in namesakes:
+                    self.skip(path, f"{folders} hold different files of this name; keep one, or make it dataset.root")
+            else:
+                kept += namesakes
+        return kept
 
     def tables(self, pattern: str) -> dict[str, Path]:
         """The table of each of the OFFICIAL_PARTS, whose name `pattern` gives. One that is missing is noted."""
@@ -77,9 +99,27 @@ class Tree:
         names = {part: pattern.format(part) for part in OFFICIAL_PARTS}
         found = {part: by_name[name][0] for part, name in names.items() if name in by_name}
         for part, name in names.items():
+            if rival := _rival(by_name.get(name, ())):
+                raise UserError(f"'{found[part]}' and '{rival}' differ. Make the folder of one of them dataset.root.")
             if found and part not in found:
                 self.skip(self.root / name, "this part of the corpus is missing")
         return found
+
+
+def _rival(namesakes: Sequence[Path]) -> Path | None:
+    """One that differs from the first."""
+    return next((path for path in namesakes[1:] if _sample(path) != _sample(namesakes[0])), None)
+
+
+def _sample(path: Path) -> tuple[int, list[bytes]] | None:
+    """Enough of a file to tell it from another recording, without reading a whole second copy of a corpus."""
+    with suppress(OSError), path.open("rb") as file:
+        size, blocks = path.stat().st_size, []
+        for position in (0, size // 2, max(0, size - _BLOCK)):
+            file.seek(position)
+            blocks.append(file.read(_BLOCK))
+        return size, blocks
+    return None
 
 
 def scan(root: Path) -> Tree:

@@ -1,8 +1,7 @@
 """Runs a front end over many takes at once."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,30 +9,24 @@ from threadpoolctl import threadpool_limits
 from fl_aver.corpus.utterance import Utterance
 from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
 from fl_aver.features.media import recordings_of
+from fl_aver.features.parallel import for_each
 from fl_aver.features.remembering import Remembering
 from fl_aver.features.shards import Extracted
-from fl_aver.processor import cores, torch_threads
+from fl_aver.processor import torch_threads
 
 
 def extract(
     front_end: FrontEnd, encode: Encode | None, utterances: Sequence[Utterance]
 ) -> Iterator[tuple[Utterance, Extracted | BrokenMedia]]:
     """One take per core and one thread per take, so that a take's bits depend on nothing but the take."""
-    workers = cores()
-    waiting: deque[tuple[Utterance, Future[Extracted | BrokenMedia]]] = deque()
-    with torch_threads(1), threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
-        for position, (utterance, recording) in enumerate(recordings_of(utterances, [front_end.modality]), 1):
-            content = utterance.content[front_end.modality]
-            waiting.append((utterance, pool.submit(_extract_one, front_end, encode, content, recording)))
-            while len(waiting) > (4 * workers if position < len(utterances) else 0):
-                finished, future = waiting.popleft()
-                yield finished, future.result()
+    with torch_threads(1), threadpool_limits(1, "blas"):
+        yield from for_each(partial(_extract_one, front_end, encode), recordings_of(utterances, [front_end.modality]))
 
 
 def _extract_one(
-    front_end: FrontEnd, encode: Encode | None, content: str, recording: Recording
+    front_end: FrontEnd, encode: Encode | None, utterance: Utterance, recording: Recording
 ) -> Extracted | BrokenMedia:
-    recording = Remembering(recording)
+    content, recording = utterance.content[front_end.modality], Remembering(recording)
     try:
         windows = front_end.windows(front_end.cut(recording), encode)
         if windows is None:

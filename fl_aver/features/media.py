@@ -26,7 +26,7 @@ STRETCH_BYTES = 100e6
 
 @dataclass(frozen=True)
 class FileRecording:
-    """A take: whole files, or a span of them. One file may be given as both `audio` and `video`, whatever tracks it has."""
+    """Whole files, or a span of them. One file may be given as both `audio` and `video`, whatever tracks it has."""
 
     audio: Path | None = None
     # One clip, or several still pictures in time order.

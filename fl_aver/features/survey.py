@@ -2,9 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -13,10 +11,12 @@ from rich.console import Console
 from rich.table import Table
 
 from fl_aver.corpus.names import escaped
+from fl_aver.corpus.selection import place_of
 from fl_aver.corpus.utterance import MODALITIES, Listing, Modality, Skipped, Utterance, grouped
-from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal
-from fl_aver.features.media import FileRecording, duration
-from fl_aver.processor import cores
+from fl_aver.corpus.votes import agreement
+from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal, Recording
+from fl_aver.features.media import duration, recordings_of
+from fl_aver.features.parallel import for_each
 from fl_aver.progress import track
 
 RATE = 16_000
@@ -38,13 +38,18 @@ class Survey:
     checked: tuple[Checked, ...]
     skipped: tuple[Skipped, ...]
     notes: tuple[str, ...] = ()
+    agreement: dict[str, Any] | None = None
 
     def as_json(self) -> dict[str, Any]:
         speakers = grouped((each.utterance for each in self.checked), lambda utterance: utterance.speaker)
         sites = grouped((each for each in self.checked if each.utterance.client), lambda each: each.utterance.client)
         seconds = [each.seconds for each in self.checked if each.seconds]
         summaries: dict[str, Callable[[list[float]], float]] = {"total": sum, "min": min, "median": median, "max": max}
-        extras = {"sites": {name: _totals(held) for name, held in sites.items()}, "notes": list(self.notes)}
+        extras = {
+            "sites": {name: _totals(held) for name, held in sites.items()},
+            "notes": list(self.notes),
+            "agreement": self.agreement,
+        }
         return {
             **_totals(self.checked),
             "durations": {name: round(of(seconds), 3) for name, of in summaries.items()} if seconds else None,
@@ -82,44 +87,41 @@ class Survey:
 
 
 def survey(listing: Listing) -> Survey:
-    pool = ThreadPoolExecutor(min(cores(), 16))
-    try:
-        outcomes = list(track(pool.map(_check, listing.utterances), "Decoding", len(listing.utterances)))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = for_each(_check, recordings_of(listing.utterances))
+    outcomes = [outcome for _, outcome in track(results, "Decoding", len(listing.utterances))]
     return Survey(
-        tuple(outcome for outcome in outcomes if isinstance(outcome, Checked)),
-        (*listing.skipped, *(outcome for outcome in outcomes if isinstance(outcome, Skipped))),
+        tuple(checked for checked, _ in outcomes if checked),
+        (*listing.skipped, *(skipped for _, skipped in outcomes if skipped)),
         listing.notes,
+        agreement(listing.votes.values()),
     )
 
 
-def _check(utterance: Utterance) -> Checked | Skipped:
+def _check(utterance: Utterance, recording: Recording) -> tuple[Checked | None, Skipped | None]:
     found: dict[Modality, float] = {}
-    absent = []
-    files: list[tuple[Modality, Path]] = [("audio", utterance.audio)] if utterance.audio else []
-    files += [("video", path) for path in utterance.video]
-    for modality, path in files:
+    absent, damage = [], None
+    for modality in ("audio", "video"):
         try:
-            found[modality] = _decoded_seconds(modality, path)
+            if getattr(utterance, modality):
+                found[modality] = _decoded_seconds(modality, utterance, recording)
         except NoSignal as reason:
             absent.append(str(reason))
         except BrokenMedia as reason:
-            return Skipped(str(path), str(reason))
+            found, damage = {}, Skipped(place_of(utterance, modality), str(reason))
+            break
     if (utterance.text or "").strip():
         found["text"] = 0
     if not found:
-        return Skipped(str(files[0][1]) if files else utterance.id, f"it holds {' and '.join(absent) or 'nothing'}")
-    return Checked(utterance, tuple(found), found.get("audio") or found.get("video") or None)
+        return None, damage or Skipped(place_of(utterance), f"it holds {' and '.join(absent) or 'nothing'}")
+    return Checked(utterance, tuple(found), found.get("audio") or found.get("video") or None), damage
 
 
-def _decoded_seconds(modality: Modality, path: Path) -> float:
-    recording = FileRecording(path, (path,))
+def _decoded_seconds(modality: Modality, utterance: Utterance, recording: Recording) -> float:
     if modality == "audio":
         return len(recording.sound(RATE)) / RATE
     for _ in recording.frames(SECONDS_PER_FRAME, (16, 16)):
         pass
-    return duration(path)
+    return utterance.span.end - utterance.span.start if utterance.span else duration(utterance.video[0])
 
 
 def _totals(checked: Sequence[Checked]) -> dict[str, Any]:

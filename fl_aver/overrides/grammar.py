@@ -17,7 +17,7 @@ _PATH_KEY = re.compile(
     r"output_dir|cache_dir|dataset\.(\w+\.)*(root|media|pattern)|split\.files|(audio|video|text)\.weights"
 )
 _MAP_KEY = re.compile(r"dataset\.(\w+\.)*(labels|columns)")
-_NAMES_KEY = re.compile(r"dataset\.(\w+\.)*(speakers|emotions)|split\.test_speakers")
+_NAMES_KEY = re.compile(r"dataset\.(\w+\.)*(speakers|emotions|tiers)|split\.test_speakers")
 # An item of a list: text in quotes, or the bare text between two of its brackets and commas.
 _ITEM = re.compile(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(?P<bare>[^\[\],\s](?:[^\[\],]*[^\[\],\s])?)""")
 

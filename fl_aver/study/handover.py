@@ -132,8 +132,9 @@ def _needs(features: FeatureCache, trained_on: Sequence[Utterance], synthetic: b
     path = features.folder / f"needs-{key}.safetensors"
     with suppress(DamagedFile):
         return tuple(load_tensors(path)[1]["needs"])
-    from fl_aver.features.media import FileRecording  # Loads PyAV, which a cached study can do without.
+    from fl_aver.features.media import recordings_of  # Loads PyAV, which a cached study can do without.
 
-    needs = needs_of(features.front_end, [FileRecording.of(take) for take in sample], synthetic)
+    read = recordings_of(sample, [features.front_end.modality])
+    needs = needs_of(features.front_end, [recording for _, recording in read], synthetic)
     save_tensors(path, {}, {"needs": needs})
     return needs

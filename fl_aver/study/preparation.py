@@ -6,11 +6,12 @@ from functools import partial
 
 from fl_aver.corpus.composition import Fold
 from fl_aver.corpus.holdings import REFIT, make_folds
-from fl_aver.corpus.load import load_corpus
 from fl_aver.corpus.names import natural
+from fl_aver.corpus.selection import place_of
 from fl_aver.corpus.utterance import Holding, Listing, Skipped, Utterance
 from fl_aver.errors import UserError
 from fl_aver.features.cache import open_features
+from fl_aver.features.twins import load_distinct
 from fl_aver.progress import console
 from fl_aver.study.config import Study
 from fl_aver.study.transcripts import transcribed
@@ -38,7 +39,7 @@ class Population:
 
 def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False) -> Listing:
     """Caches every branch's features, and sets aside the utterances that are broken or that no branch can read."""
-    listing = load_corpus(study.dataset, workspace.cache_dir)
+    listing = load_distinct(study.dataset, workspace.cache_dir)
     for note in listing.notes:
         console.print(note)
     if check_split:
@@ -49,10 +50,12 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:
         broken = cache.fill(usable)
-        skipped += [Skipped(_path(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
-        usable = [u for u in usable if u.id not in broken]
+        skipped += [Skipped(place_of(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
+        # A line whose clip is broken keeps its text, so that an official test set stays whole.
+        spared = study.text and cache.front_end.modality != "text"
+        usable = [_text_alone(u) if u.id in broken else u for u in usable if u.id not in broken or (spared and u.text)]
     silent = {u.id: u for u in usable if not any(len(cache.windows(u)) for cache in caches)}
-    skipped += [Skipped(_path(u), "; ".join(cache.why_absent(u) for cache in caches)) for u in silent.values()]
+    skipped += [Skipped(place_of(u), "; ".join(cache.why_absent(u) for cache in caches)) for u in silent.values()]
     usable = [u for u in usable if u.id not in silent]
     if not usable:
         raise UserError(
@@ -62,6 +65,10 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
     if skipped:
         console.print(f"Set aside {len(skipped)} file(s), such as {skipped[-1].path}: {skipped[-1].reason}")
     return replace(listing, utterances=tuple(usable), skipped=tuple(skipped))
+
+
+def _text_alone(utterance: Utterance) -> Utterance:
+    return replace(utterance, audio=None, video=(), span=None, content={"text": utterance.content["text"]})
 
 
 def readable_branches(study: Study, listing: Listing, workspace: Workspace) -> Study:
@@ -122,8 +129,3 @@ def _pool(holdings: Sequence[Holding]) -> Holding:
 
     # The pooled model is tested at the clients, so it holds no test data itself.
     return Holding(joined(u for h in holdings for u in h.train), joined(u for h in holdings for u in h.validation), ())
-
-
-def _path(utterance: Utterance, modality: str = "") -> str:
-    video = utterance.video[0] if utterance.video else None
-    return str((video if modality == "video" else None) or utterance.audio or video or utterance.id)

@@ -5,6 +5,7 @@ from typing import Any
 from fl_aver.corpus.holdings import REFIT
 from fl_aver.corpus.splits import SpeakerDependent
 from fl_aver.corpus.utterance import NO_SPEAKER, grouped, names_speakers
+from fl_aver.corpus.votes import agreement
 from fl_aver.study.config import Study
 from fl_aver.study.preparation import Population
 
@@ -17,6 +18,7 @@ def protocol(study: Study, population: Population) -> dict[str, Any]:
         "synthetic": corpus.synthetic,
         "licence": corpus.licence,
         "caveats": [*corpus.caveats, *population.listing.notes],
+        "agreement": agreement(population.listing.votes.values()),
         "classes": list(population.classes),
         "split": " or ".join(dict.fromkeys(study.split.suited_to(own).title for own in parts)),
         "partition": study.partition.suited_to(utterances).title,

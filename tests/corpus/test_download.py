@@ -40,6 +40,7 @@ def test_a_download_is_checked_unpacked_credited_and_not_repeated(site, tmp_path
     root = fetch(site, tmp_path, files)
     assert (root / "Actor 1/é.wav").read_text() == "sound"
     assert visible(tmp_path) == ["labels.txt", "é.wav"]
+    assert site.user_agent.startswith("fl-aver/")
     said = capsys.readouterr().err
     assert all(words in said for words in ("CC0", "Its makers", "100%", f"dataset=folder dataset.root={root}"))
 

@@ -1,6 +1,7 @@
 import io
 import re
 import zipfile
+from datetime import time, timedelta
 
 import openpyxl
 import pytest
@@ -45,6 +46,8 @@ SAVED = {
     "semicolons": CLEAN.replace(",", ";").replace('"No; never"', "No, never"),
     "tabs": CLEAN.replace(",", "\t").replace("No\t", "No,"),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n").replace("clips/", ".\\clips\\"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "old mac": CLEAN.replace("\n", "\r"),
     "spaces": CLEAN.replace(",007,", " , 007\xa0, ").replace("speaker", " speaker "),
     "case": CLEAN.replace("path", "PATH").replace("anger", "Anger").replace("clips/a.wav", "Clips/A.WAV"),
@@ -179,8 +182,8 @@ def test_a_folder_stands_for_its_only_table(read, tmp_path):
         (CLEAN.replace("client", "Emotion"), "t.csv", "more than one column 'emotion'"),
         (CLEAN.replace('never"', "never"), "t.csv", "row 2: .*quote"),
         (CLEAN.replace("clips/", "elsewhere/"), "t.csv", "3 skipped.*counts from the table's folder"),
-        (CLEAN.encode("cp1252"), "t.csv", "CSV UTF-8"),
-        (CLEAN.encode("utf-16"), "t.csv", "CSV UTF-8"),
+        (CLEAN.encode() + b"\x81", "t.csv", "Save it as UTF-8"),
+        (CLEAN.replace("client", "start"), "t.csv", "both the columns 'start' and 'end'"),
         (CLEAN, "t.xlsx", "as a workbook"),
         (CLEAN, "t.xls", "Save it as xlsx"),
         ("", "t.csv", "empty"),
@@ -209,3 +212,75 @@ def test_a_name_at_two_clients_is_two_people(read):
     listing = read(CLEAN.replace("NA,anger", "7,anger"))
     assert [u.speaker for u in listing.utterances] == ["north/007", "north/007", "south/007"]
     assert "taken as different people" in listing.notes[0]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        "1.5;4.25;998;1001.125",
+        "1,5;4,25;998;1001,125",
+        "1,500;4,250;998,000;1.001,125",
+        "1.50;4.25;998.00;1,001.125",
+        "1,5 s;4,25 s;998 s;1\xa0001,125 s",
+        "1.50E+00;4.25E+00;9.98E+02;1.001125E+03",
+        "0:00:01.500;0:00:04.250;0:16:38;0:16:41.125",
+        "00:01,5;00:04,25;16:38,0;16:41,125",
+        "12:00:01.500 AM;12:00:04.250 AM;12:16:38 AM;12:16:41.125 AM",
+        [time(0, 0, 1, 500_000), 4.25, timedelta(seconds=998), time(0, 16, 41, 125_000)],
+    ],
+    ids=range(10),
+)
+def test_spans_are_the_same_however_a_spreadsheet_saves_their_times(read, times):
+    cells = times.split(";") if isinstance(times, str) else times
+    table = [
+        ["path", "speaker", "emotion", "start", "end"],
+        *(["clips/a.wav", "1", "fear", *cells[n : n + 2]] for n in (0, 2)),
+    ]
+    workbook = openpyxl.Workbook()
+    for row in table:
+        workbook.active.append(row)
+    listing = read("\n".join(map(";".join, table))) if isinstance(times, str) else read(workbook, "t.xlsx")
+    assert [(u.id, u.span) for u in listing.utterances] == [
+        ("clips/a.wav@1.500-4.250", (1.5, 4.25)),
+        ("clips/a.wav@998.000-1001.125", (998, 1001.125)),
+    ]
+    assert len({u.content["audio"] for u in listing.utterances}) == 2
+
+
+def test_a_bad_span_is_skipped_with_its_row(read):
+    lines = [
+        f"clips/a.wav,1,fear,{span}\n" for span in ("1,2", "3,", "5,4", "-1,2", "soon,9", "0.001,0.002", "nan,inf")
+    ]
+    listing = read("path,speaker,emotion,start,end\nclips/b.wav,1,fear,,\n" + "".join(lines))
+    assert [u.span for u in listing.utterances] == [(1, 2), None]
+    expected = [
+        "has no end",
+        "not after its start",
+        "'-1' is not a time",
+        "'soon' is not a time",
+        "lasts only",
+        "'nan'",
+    ]
+    assert all(words in entry.reason for words, entry in zip(expected, listing.skipped, strict=True))
+
+
+def test_annotators_vote_and_a_tie_is_set_aside(read):
+    votes = {"a.wav": "angry Anger fear", "b.wav": "fear sad ?", "é.mp4": "other other fear"}
+    lines = [
+        f"clips/{name},1,{vote},{who}\n" for name in votes for who, vote in zip("ABC", votes[name].split(), strict=True)
+    ]
+    listing = read("path,speaker,emotion,annotator\n" + "".join(lines + 2 * lines[2:3]))
+    assert [(u.id, u.emotion) for u in listing.utterances] == [("clips/a.wav", "anger"), ("clips/é.mp4", "other")]
+    assert reasons(listing) == {"b.wav": "its annotators are tied: fear, sadness"}
+    assert "judged 3 takes, and any two agree on 25.0%" in listing.notes[-1]
+
+
+def test_a_take_that_a_left_out_label_wins_is_left_out(read, tmp_path):
+    read("text,emotion,annotator\nOh,other,A\nOh,other,B\nOh,fear,C\nNo,fear,A\nNo,fear,B\nNo,other,C\n")
+    listing = load(Manifest(root=tmp_path / "table.csv", labels={"other": None}), tmp_path)
+    assert [(u.text, u.emotion) for u in listing.utterances] == [("No", "fear")]
+
+
+def test_rows_that_differ_for_no_stated_reason_name_the_missing_columns(read):
+    listing = read(CLEAN + "clips/a.wav,007,fear,,north\n")
+    assert "add a column 'annotator', for spans the columns 'start' and 'end'" in reasons(listing)["a.wav"]

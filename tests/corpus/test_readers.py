@@ -13,6 +13,7 @@ from fl_aver.corpus.goemotions import GoEmotions
 from fl_aver.corpus.meld import Meld
 from fl_aver.corpus.ravdess import Ravdess
 from fl_aver.errors import UserError
+from tests.clips import write_video
 from tests.corpus.trees import LFS_STUB, labels, load, put, reasons
 
 
@@ -150,3 +151,45 @@ def test_meld_with_and_without_its_clips(tmp_path):
     }
     assert [entry.path for entry in listing.skipped] == ["dev/dia0_utt0.mp4"]
     assert [list(u.content) for u in load(Meld(root=root, clips=False), tmp_path).utterances] == [["text"]] * 3
+
+
+def test_emodb_2_is_read_from_its_speech_and_not_from_the_electrodes(tmp_path):
+    root = put(tmp_path / "data", "laryngo/03a01Fa.wav", "wav/03a01Fa.wav")
+    assert [u.audio.parent.name for u in load(Emodb(root=root), tmp_path).utterances] == ["wav"]
+
+
+def test_different_files_of_one_name_are_never_settled_by_their_order(tmp_path):
+    root = put(tmp_path / "data", "denoised/03a01Fa.wav", "wav/03a01Fa.wav", "wav/03a01Wa.wav")
+    put(root / "again", "wav/03a01Wa.wav")
+    listing = load(Emodb(root=root), tmp_path)
+    assert [u.id for u in listing.utterances] == ["03a01Wa"]
+    assert "'denoised' and 'wav' hold different files" in reasons(listing)["03a01Fa.wav"]
+    with pytest.raises(UserError, match=r"train\.tsv' differ"):
+        load(GoEmotions(root=put(tmp_path / "texts", "a/train.tsv", "b/train.tsv")), tmp_path)
+
+
+def test_cremads_bad_videos_are_set_aside_and_their_sound_is_kept(tmp_path):
+    root = put(
+        tmp_path / "data",
+        "VideoFlash/1064_IEO_DIS_MD.flv",
+        "AudioWAV/1064_IEO_DIS_MD.wav",
+        "VideoFlash/1076_MTI_SAD_XX.flv",
+    )
+    listing = load(Cremad(root=root), tmp_path)
+    assert [(u.id, list(u.content)) for u in listing.utterances] == [("1064_IEO_DIS_MD", ["audio"])]
+    assert len(listing.skipped) == 2
+
+
+def test_meld_uses_the_clip_whose_length_fits_and_keeps_every_line(tmp_path):
+    for name, seconds in {
+        "dia0_utt0": 2,
+        "final_videos_testdia0_utt0": 0.6,
+        "dia0_utt1": 0.6,
+        "final_videos_testdia0_utt1": 0.2,
+    }.items():
+        write_video(tmp_path / "data" / "test" / f"{name}.mp4", seconds)
+    lines = "".join(f'Hi,Joey,joy,0,{number},"0:01:0{number},100","0:01:0{number},700"\n' for number in (0, 1))
+    header = "Utterance,Speaker,Emotion,Dialogue_ID,Utterance_ID,StartTime,EndTime\n"
+    (tmp_path / "data" / "test_sent_emo.csv").write_text(header + lines)
+    listing = load(Meld(root=tmp_path / "data"), tmp_path)
+    assert [u.audio.stem for u in listing.utterances] == ["final_videos_testdia0_utt0", "dia0_utt1"]

@@ -21,7 +21,7 @@ def test_a_survey_counts_what_decodes_and_sets_the_rest_aside(tmp_path):
         take("NA", "fear", video=(still, still)),
         take("NA", "calm", text="Fine."),
         take("gone", "anger", audio=silent),
-        take("gone", "sadness", video=(still, empty)),
+        take("gone", "sadness", video=(empty, still)),
     )
     found = survey(Listing(utterances, (Skipped("notes.txt", "not media"),))).as_json()
     assert json.loads(json.dumps(found)) == {
