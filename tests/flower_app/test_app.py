@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from fl_aver.cli import app
+from fl_aver.errors import UserError
+from fl_aver.results.folder import read_run
+from fl_aver.study.run import run_study
+
+ROOT = Path(__file__).parents[2]
+LOOPBACK_ONLY = ROOT.parent / "shared/tools/loopback-only"
+offline = pytest.mark.skipif(not LOOPBACK_ONLY.exists(), reason=f"needs {LOOPBACK_ONLY} to keep Flower off the network")
+
+
+def write_app(*arguments):
+    CliRunner().invoke(app, ["flower-app", *map(str, arguments)], catch_exceptions=False)
+
+
+def flwr_run(folder, *nodes):
+    contained = LOOPBACK_ONLY, "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"
+    command = [*contained, sys.executable, "-m", "tests.flower_app.stock_flower", folder, *nodes]
+    subprocess.run(command, cwd=ROOT, check=True, timeout=900, env=os.environ | {"PYTHONPATH": str(ROOT)})
+
+
+@offline
+@pytest.mark.parametrize(
+    ("nodes", "settings"),
+    [
+        pytest.param([], ["strategy=scaffold", "privacy=secagg"], id="simulation"),
+        # Each message starts a process there, so the study is the least that trains together.
+        pytest.param(
+            ["partition-id=0", "partition-id=1"],
+            ["federation.clients=2", "federation.rounds=1", "arms=[federated]", "split.validation=0"],
+            id="supernodes",
+        ),
+    ],
+)
+def test_flwr_run_gives_the_predictions_of_our_runtimes(
+    tiny_overrides, tiny_study, tmp_path, monkeypatch, nodes, settings
+):
+    pytest.importorskip("ray")
+    monkeypatch.chdir(tmp_path)
+    write_app("app", *tiny_overrides(*settings, "output_dir=by-flower", "cache_dir=flowers-cache"))
+    flwr_run(tmp_path / "app", *nodes)
+    assert read_run(tmp_path / "by-flower").predictions.equals(run_study(tiny_study(*settings)).predictions)
+    assert (tmp_path / "by-flower/report.html").exists()
+
+
+def test_an_app_is_written_over_itself_but_not_over_another_project(tmp_path):
+    write_app(tmp_path / "app")
+    write_app(tmp_path / "app", "federation.rounds=77")
+    assert "rounds: 77" in (tmp_path / "app/study.yaml").read_text()
+    (tmp_path / "pyproject.toml").write_text("[project]")
+    with pytest.raises(UserError, match="would be lost"):
+        write_app(tmp_path)
+    assert (tmp_path / "pyproject.toml").read_text() == "[project]"
+
+
+def test_another_runtime_is_refused(tmp_path):
+    with pytest.raises(UserError, match="Leave `runtime` out"):
+        write_app(tmp_path, "runtime=loopback")
