@@ -9,6 +9,7 @@ import typer.core
 
 from fl_aver.deploy.commands import client, server
 from fl_aver.errors import exit_on_failure
+from fl_aver.flower_app.commands import flower_app
 from fl_aver.inference.commands import export, predict
 from fl_aver.live.commands import live
 from fl_aver.startup import begin_command
@@ -120,7 +121,7 @@ def cache(
     print(cache_dir, *(f"{kind}: {size / GB:.2f} GB" for kind, size in cache_sizes(cache_dir).items()), sep="\n  ")
 
 
-for command in (predict, export, live):
+for command in (predict, export, live, flower_app):
     app.command()(command)
 
 
