@@ -14,6 +14,7 @@ solver: closed_form  # closed_form: two rounds of summed statistics. descent: ro
 group: 384  # features per discriminant; a message grows in proportion
 shrinkage: 0.1
 temperature: 3.0
+familiar: 2.5  # input further from the training data than this, whose own mean is 1, gets less confidence
 # For descent, and for fine-tuning:
 lr: 0.003
 batch_size: 32

@@ -1,5 +1,6 @@
 """What the branches that put a linear head on frozen features have in common."""
 
+from operator import not_
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
@@ -19,10 +20,12 @@ class LinearBranch(Branch):
     lr: Positive = 0.01
     optimizer: Optimizer = "sgd"
     solver: Literal["closed_form", "descent"] = "closed_form"
-    # These three shape the closed form alone.
+    # These shape the closed form alone.
     group: Group = 1024
     shrinkage: Shrinkage = 0.3
     temperature: Positive = 4.0
+    # The shipped configs set it. A model whose model.json lacks it finds nothing unfamiliar.
+    familiar: Annotated[Annotated[float, Field(ge=1)] | None, Field(exclude_if=not_)] = None
 
     @property
     def descends(self) -> bool:
@@ -34,4 +37,6 @@ class LinearBranch(Branch):
 
         if self.descends:
             return LinearHead(features, classes)
-        return DiscriminantHead(features, classes, Discriminant(self.group, self.shrinkage, self.temperature))
+        return DiscriminantHead(
+            features, classes, Discriminant(self.group, self.shrinkage, self.temperature, self.familiar)
+        )

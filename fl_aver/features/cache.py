@@ -11,7 +11,7 @@ from filelock import FileLock
 from fl_aver.code_version import code_version
 from fl_aver.corpus.utterance import Utterance
 from fl_aver.errors import UserError
-from fl_aver.features.front_end import BrokenMedia, FrontEnd
+from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd
 from fl_aver.features.shards import Entry, Extracted, read_shard, write_shards
 from fl_aver.hashing import digest
 from fl_aver.progress import track
@@ -21,11 +21,17 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+def features_key(front_end: FrontEnd, weights: str | None) -> str:
+    return digest(front_end.describe(), weights, code_version(type(front_end), __name__))
+
+
 class FeatureCache:
-    def __init__(self, front_end: FrontEnd, cache_dir: Path) -> None:
+    # Whether it also makes the perturbed copies, which only training reads.
+    with_copies = True
+
+    def __init__(self, front_end: FrontEnd, cache_dir: Path, key: str | None = None) -> None:
         self.front_end = front_end
-        code = code_version(type(front_end), __name__)
-        self.key = digest(front_end.describe(), front_end.weights_digest(), code)
+        self.key = key or features_key(front_end, front_end.weights_digest())
         self.folder = cache_dir / "features" / self.key
         self.encoder_file = self.folder / "encoder.safetensors"
         self._entries: dict[str, Entry] = {}
@@ -46,6 +52,12 @@ class FeatureCache:
                 self._read_new_shards()
         return {u.id: broken[u.content[modality]] for u in present if u.content[modality] in broken}
 
+    def holds(self, utterances: Sequence[Utterance]) -> bool:
+        """Whether nothing is left to extract."""
+        self._read_new_shards()
+        modality = self.front_end.modality
+        return all(u.content[modality] in self._entries for u in utterances if modality in u.content)
+
     def windows(self, utterance: Utterance, with_copies: bool = False) -> np.ndarray:
         """A view of the cached rows. It is empty if the take lacks this modality."""
         if self.front_end.modality not in utterance.content:
@@ -62,6 +74,12 @@ class FeatureCache:
         if (encoder := self.front_end.encoder()) is not None:
             save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
         return encoder
+
+    def _encode(self) -> Encode | None:
+        from fl_aver.features.encoding import encode_with
+
+        encoder = self.store_encoder()
+        return None if encoder is None else encode_with(encoder, self.front_end.allows_bfloat16)
 
     def _entry(self, utterance: Utterance) -> Entry:
         content = utterance.content[self.front_end.modality]
@@ -81,13 +99,10 @@ class FeatureCache:
         self._shards_read = shards
 
     def _extract(self, utterances: Sequence[Utterance], broken: dict[str, str]) -> Iterator[Extracted]:
-        from fl_aver.features.encoding import encode_with
         from fl_aver.features.extraction import extract
 
-        modality, encode = self.front_end.modality, None
-        if (encoder := self.store_encoder()) is not None:
-            encode = encode_with(encoder, self.front_end.allows_bfloat16)
-        outcomes = extract(self.front_end, encode, utterances)
+        modality = self.front_end.modality
+        outcomes = extract(self.front_end, self._encode(), utterances, self.with_copies)
         for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):
             if isinstance(outcome, BrokenMedia):
                 broken[utterance.content[modality]] = str(outcome)

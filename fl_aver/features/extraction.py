@@ -16,22 +16,23 @@ from fl_aver.processor import torch_threads
 
 
 def extract(
-    front_end: FrontEnd, encode: Encode | None, utterances: Sequence[Utterance]
+    front_end: FrontEnd, encode: Encode | None, utterances: Sequence[Utterance], with_copies: bool = True
 ) -> Iterator[tuple[Utterance, Extracted | BrokenMedia]]:
     """One take per core and one thread per take, so that a take's bits depend on nothing but the take."""
+    work = partial(_extract_one, front_end, encode, with_copies)
     with torch_threads(1), threadpool_limits(1, "blas"):
-        yield from for_each(partial(_extract_one, front_end, encode), recordings_of(utterances, [front_end.modality]))
+        yield from for_each(work, recordings_of(utterances, [front_end.modality]))
 
 
 def _extract_one(
-    front_end: FrontEnd, encode: Encode | None, utterance: Utterance, recording: Recording
+    front_end: FrontEnd, encode: Encode | None, with_copies: bool, utterance: Utterance, recording: Recording
 ) -> Extracted | BrokenMedia:
     content, recording = utterance.content[front_end.modality], Remembering(recording)
     try:
         windows = front_end.windows(front_end.cut(recording), encode)
         if windows is None:
             raise NoSignal(f"no {front_end.modality}")
-        copies = front_end.windows(front_end.cut_copies(recording), encode)
+        copies = front_end.windows(front_end.cut_copies(recording), encode) if with_copies else None
     except NoSignal as absence:
         return Extracted(content, None, reason=str(absence))
     except BrokenMedia as damage:

@@ -5,17 +5,20 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
+from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, runtime_checkable
 
 from pydantic import Field, ValidationError
 
 from fl_aver.branches.branch import Branch
 from fl_aver.branches.joined import Joined
+from fl_aver.branches.linear import LinearBranch
 from fl_aver.errors import UserError, suggestion
 from fl_aver.features.front_end import FrontEnd
 from fl_aver.inference.presence import Check
-from fl_aver.settings import pluggable, settings
+from fl_aver.settings import Positive, pluggable, settings
 from fl_aver.training.decision import Fusion, Voting
+
+T = TypeVar("T")
 
 FORMAT = 2
 MANIFEST = "model.json"
@@ -47,10 +50,19 @@ class SavedBranch:
     weights: dict[str, Annotated[tuple[FileName, ...], Field(min_length=1)]]
     # By client, the classes that this branch may give it, if not all: those that it uses and its network has seen.
     classes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    # In an export, by client: the mean scores of the training data, against which a person is enrolled.
+    typical: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    # The key under which the study cached this branch's features, so that they need not be made again.
+    features: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
     # What a recording must have, or else this branch gives no signal.
     needs: tuple[Check, ...] = ()
     # The copy of each of the front end's assets.
     assets: dict[str, FileName] = Field(default_factory=dict)
+
+    @property
+    def familiar(self) -> float | None:
+        """The greatest usual distance of an input. If it is set, each row from the network ends with its own."""
+        return self.branch.familiar if isinstance(self.branch, LinearBranch) and not self.branch.descends else None
 
 
 @settings
@@ -62,6 +74,8 @@ class Bundle:
     branches: Annotated[dict[FileName, SavedBranch], Field(min_length=1)]
     voting: Voting
     fusion: Annotated[Fusion, pluggable(Fusion)]
+    # By client, for each modality and for `fused`: what makes confidence match accuracy. Absent if it is not known.
+    temperatures: dict[str, dict[str, Positive]] = Field(default_factory=dict)
     # For the model card: the arm, seed and fold, and the run's protocol, scores and privacy.
     provenance: dict[str, Any]
     # Of the files that hold no checksum of their own.
@@ -114,10 +128,10 @@ class Bundle:
             name: replace(saved, weights=_of(client, saved.weights), classes=_of(client, saved.classes))
             for name, saved in self.branches.items()
         }
-        return replace(self, clients=(client,), branches=branches)
+        return replace(self, clients=(client,), branches=branches, temperatures=_of(client, self.temperatures))
 
 
-def _of(client: str, by_client: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+def _of(client: str, by_client: Mapping[str, T]) -> dict[str, T]:
     return {client: by_client[client]} if client in by_client else {}
 
 

@@ -73,7 +73,9 @@ def _export_branch(name: str, saved: SavedBranch, engine: TorchEngine, files: di
             examples = [windows[:2], windows[-1:], windows[-3:]]
             files[graphs[sources]] = traced(engine.network_module(saved, client), examples, f"The {name} network")
     weights: dict[str, tuple[str, ...]] = {client: (graphs[sources],) for client, sources in saved.weights.items()}
-    return replace(saved, encoder=encoder_file, weights=weights)
+    means = {client: engine.typical(saved, client) for client in saved.weights}
+    typical = {client: tuple(scores.tolist()) for client, scores in means.items() if scores is not None}
+    return replace(saved, encoder=encoder_file, weights=weights, typical=typical, features=None)
 
 
 def _export_front_end(

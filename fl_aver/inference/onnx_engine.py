@@ -30,5 +30,8 @@ class OnnxEngine:
     def network(self, saved: SavedBranch, client: str) -> Encode:
         return self._runner(saved.weights[client][0])
 
+    def typical(self, saved: SavedBranch, client: str) -> np.ndarray | None:
+        return np.array(saved.typical[client]) if client in saved.typical else None
+
     def _runner(self, name: str) -> Encode:
         return runner(self.bundle.verified(self.folder / name), self.threads)

@@ -1,10 +1,12 @@
 """From a recording to an emotion, with the front ends, the vote and the fusion that training used."""
 
-from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Container, Iterable, Mapping
+from copy import copy
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -12,11 +14,14 @@ from fl_aver.branches.joined import Joined
 from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
 from fl_aver.features.remembering import Remembering
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
+from fl_aver.inference.enrolment import Enrolment, enrolment_from
 from fl_aver.inference.packages import needing
 from fl_aver.inference.presence import Check, finds_faces, person_in, require
-from fl_aver.training.decision import among, decide, vote
+from fl_aver.training.decision import among, calibrated, decide, vote
 
 Probabilities = dict[str, float]
+# By modality, those of one take.
+Windows = dict[str, np.ndarray]
 
 _WINDOWS_PER_PASS = 32
 
@@ -36,6 +41,8 @@ class Prediction:
     branches: dict[str, Probabilities]
     no_signal: dict[str, str]
     several_faces: SeveralFaces | None = None
+    # The modalities whose input is far from all that the model was trained on. Their confidence is lowered.
+    unfamiliar: tuple[str, ...] = ()
 
     @property
     def emotion(self) -> str | None:
@@ -53,6 +60,7 @@ class Prediction:
             "branches": self.branches,
             "no_signal": self.no_signal,
             **({"several_faces": asdict(self.several_faces)} if self.several_faces else {}),
+            **({"unfamiliar": list(self.unfamiliar)} if self.unfamiliar else {}),
         }
 
 
@@ -60,6 +68,8 @@ class Engine(Protocol):
     def encoder(self, saved: SavedBranch) -> Encode | None: ...
 
     def network(self, saved: SavedBranch, client: str) -> Encode: ...
+
+    def typical(self, saved: SavedBranch, client: str) -> np.ndarray | None: ...
 
 
 @dataclass(frozen=True)
@@ -70,15 +80,18 @@ class _Scorer:
     encode: Encode | None
     network: Encode
 
-    def read(self, recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-        """The windows, and the network's row for each."""
+    def windows(self, recording: Recording) -> np.ndarray:
         with needing(f"The {self.front_end.modality} branch", otherwise=", or that package alone"):
             require(self.needs, recording, self.front_end, self.synthetic)
             windows = self.front_end.windows(self.front_end.cut(recording), self.encode)
         if windows is None:
             raise NoSignal(f"no {self.front_end.modality}")
+        return windows
+
+    def outputs(self, windows: np.ndarray) -> np.ndarray:
+        """The network's row for each window."""
         passes = np.split(windows, range(_WINDOWS_PER_PASS, len(windows), _WINDOWS_PER_PASS))
-        return windows, np.concatenate([self.network(part) for part in passes])
+        return np.concatenate([self.network(part) for part in passes])
 
 
 class Predictor:
@@ -86,6 +99,8 @@ class Predictor:
 
     def __init__(self, folder: Path, bundle: Bundle, engine: Engine, client: str, checked: bool = True) -> None:
         self.bundle, self.client, self.classes = bundle, client, bundle.classes
+        self.enrolment: Enrolment | None = None
+        self._engine = engine
         self._scorers: dict[str, _Scorer] = {}
         self._fusions: dict[str, tuple[Joined, Encode]] = {}
         for name, saved in bundle.branches.items():
@@ -99,7 +114,7 @@ class Predictor:
                 front_end = bundle.front_end(saved, folder)
                 self._scorers[name] = _Scorer(front_end, needs, bundle.synthetic, engine.encoder(saved), network)
         self.modalities = tuple(self._scorers)
-        self._allowed = {
+        self.allowed = {
             name: np.isin(self.classes, saved.classes.get(client, self.classes))
             for name, saved in bundle.branches.items()
         }
@@ -111,29 +126,71 @@ class Predictor:
 
     def predict(self, recording: Recording, absent: Mapping[str, str] | None = None) -> Prediction:
         """Raises `BrokenMedia` if it cannot be decoded. `absent` gives the reason for each modality to leave out."""
-        voted, no_signal = {}, {name: reason for name, reason in (absent or {}).items() if name in self._scorers}
-        rows: dict[str, dict[str, np.ndarray]] = {"windows": {}, "hidden": {}}
         recording = Remembering(recording)
+        windows, no_signal = self.read(recording, absent)
+        return replace(self.decide(windows), no_signal=no_signal, several_faces=self._several_faces(recording, windows))
+
+    def read(self, recording: Recording, absent: Mapping[str, str] | None = None) -> tuple[Windows, dict[str, str]]:
+        """The windows of each modality that has a signal, and for each of the others the reason."""
+        windows, no_signal = {}, {name: reason for name, reason in (absent or {}).items() if name in self._scorers}
         for name, scorer in self._scorers.items():
-            if name in no_signal:
-                continue
             try:
-                rows["windows"][name], outputs = scorer.read(recording)
+                if name not in no_signal:
+                    windows[name] = scorer.windows(recording)
             except NoSignal as absence:
                 no_signal[name] = str(absence)
-                continue
-            scores, rows["hidden"][name] = np.hsplit(outputs, [len(self.classes)])
-            voted[name] = self._vote(name, scores)
-        for name, (branch, network) in self._fusions.items():
-            if len(window := branch.join(rows[branch.reads])):
-                voted[name] = self._vote(name, network(window))
+        return windows, no_signal
+
+    def decide(self, windows: Windows) -> Prediction:
+        """The answer for one take's windows."""
+        voted, hidden, unfamiliar = {}, {}, []
+        offsets = self.enrolment.offsets if self.enrolment else {}
+        for name in (name for name in self.modalities if name in windows and self.allowed[name].any()):
+            outputs = self._scorers[name].outputs(windows[name])
+            if (familiar := self.bundle.branches[name].familiar) is not None:
+                outputs, distances = outputs[:, :-1], outputs[:, -1]
+                unfamiliar += [name] * bool(distances.mean() > familiar)
+            scores, hidden[name] = np.hsplit(outputs, [len(self.classes)])
+            voted[name] = self._vote(name, scores - offsets.get(name, 0))
         if not voted:
-            return Prediction({}, {}, no_signal)
+            return Prediction({}, {}, {})
+        for name, (branch, network) in self._fusions.items():
+            if len(window := branch.join(hidden if branch.reads == "hidden" else windows)):
+                voted[name] = self._vote(name, network(window))
         missing = np.full(len(self.classes), np.nan)
-        rows_by_branch = {name: voted.get(name, missing)[None] for name in self.bundle.branches}
-        fused = decide(self.bundle.fusion, rows_by_branch, self._allowed)
-        branches = {name: self._named(voted[name]) for name in self.modalities if name in voted}
-        return Prediction(self._named(fused["fused"][0]), branches, no_signal, self._several_faces(recording, voted))
+        rows = {name: voted.get(name, missing)[None] for name in self.bundle.branches}
+        rows = calibrated(
+            rows | decide(self.bundle.fusion, rows, self.allowed), self.bundle.temperatures.get(self.client, {})
+        )
+        branches = {name: self._named(rows[name][0]) for name in self.modalities if name in voted}
+        return Prediction(self._named(rows["fused"][0]), branches, {}, unfamiliar=tuple(unfamiliar))
+
+    def enrolled(self, clips: Iterable[Windows]) -> Self:
+        """A copy for one person, from what `read` gives for about ten of their clips. See its `enrolment`."""
+        means: dict[str, list[np.ndarray]] = {name: [] for name in self.modalities}
+        for windows in clips:
+            for name, own in windows.items():
+                means[name].append(self._scorers[name].outputs(own)[:, : len(self.classes)].mean(axis=0))
+        departures = {}
+        for name, rows in means.items():
+            if rows:
+                # Where the training data's mean scores are not known, no class is taken to lead in them.
+                typical = self._engine.typical(self.bundle.branches[name], self.client)
+                departures[name] = np.array(rows) - (0 if typical is None else typical)
+        personal = copy(self)
+        personal.enrolment = enrolment_from(departures, self.allowed)
+        return personal
+
+    def among(self, classes: Container[str]) -> Self:
+        """A copy that gives no other class than these."""
+        narrowed, wanted = copy(self), np.array([name in classes for name in self.classes])
+        narrowed.allowed = {name: mask & wanted for name, mask in self.allowed.items()}
+        return narrowed
+
+    @property
+    def known_classes(self) -> list[str]:
+        """Those that it can give."""
+        return list(compress(self.classes, np.any([self.allowed[name] for name in self.modalities], axis=0)))
 
     def _several_faces(self, recording: Remembering, read: Container[str]) -> SeveralFaces | None:
         person = person_in(recording, self._scorers["video"].front_end) if "video" in read else None
@@ -142,7 +199,7 @@ class Predictor:
     def _vote(self, branch: str, scores: np.ndarray) -> np.ndarray:
         if not np.isfinite(scores).all():
             raise BrokenMedia("its values are far out of range, so the model cannot score it; export it again")
-        return vote(among(scores, self._allowed[branch]), np.array([len(scores)]), self.bundle.voting)[0]
+        return vote(among(scores, self.allowed[branch]), np.array([len(scores)]), self.bundle.voting)[0]
 
     def _named(self, row: np.ndarray) -> Probabilities:
         return dict(zip(self.classes, row.tolist(), strict=True))
@@ -156,10 +213,10 @@ def load_model(path: Path | str, client: str | None = None, *, checked: bool = T
     folder = model_folder(Path(path).expanduser())
     bundle = read_bundle(folder)
     client = bundle.default_client if client is None else bundle.known(client)
-    return Predictor(folder, bundle, _engine(folder, bundle, threads), client, checked)
+    return Predictor(folder, bundle, engine_for(folder, bundle, threads), client, checked)
 
 
-def _engine(folder: Path, bundle: Bundle, threads: int) -> Engine:
+def engine_for(folder: Path, bundle: Bundle, threads: int) -> Engine:
     if bundle.engine == "onnx":
         with needing("An exported model", "export", ", or onnxruntime alone"):
             from fl_aver.inference.onnx_engine import OnnxEngine

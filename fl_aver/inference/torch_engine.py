@@ -11,6 +11,8 @@ from fl_aver.branches.joined import Joined
 from fl_aver.features.encoding import encode_with
 from fl_aver.features.front_end import Encode
 from fl_aver.inference.bundle import Bundle, DamagedModel, SavedBranch
+from fl_aver.models.discriminant import distance
+from fl_aver.models.linear_head import LinearHead
 from fl_aver.models.network import Network
 from fl_aver.processor import torch_threads
 from fl_aver.tensors import DamagedFile, load_tensors
@@ -26,14 +28,18 @@ def module_runner(module: nn.Module, threads: int = 1, allow_bfloat16: bool = Fa
     return run
 
 
-class _ScoresAndHidden(nn.Module):
-    def __init__(self, network: Network) -> None:
+class _ScoresAndMore(nn.Module):
+    """Each row holds the scores, and then the last hidden layer or its distance from the training data, or both."""
+
+    def __init__(self, network: Network, with_hidden: bool, with_distance: bool) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.with_hidden, self.with_distance = network, with_hidden, with_distance
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
         hidden = self.network.embed(windows)
-        return torch.cat([self.network.head(hidden), hidden], dim=1)
+        # Only a closed-form head has a distance, and its own `forward` costs next to nothing.
+        parts = [self.network(windows) if self.with_distance else self.network.head(hidden)]
+        return torch.cat(parts + [hidden] * self.with_hidden + [distance(hidden)] * self.with_distance, dim=1)
 
 
 class TorchEngine:
@@ -52,11 +58,20 @@ class TorchEngine:
         module = saved.branch.front_end().encoder(pretrained=False)
         return None if module is None else self._filled(module, [saved.encoder] if saved.encoder else [])
 
-    def network_module(self, saved: SavedBranch, client: str) -> nn.Module:
+    def typical(self, saved: SavedBranch, client: str) -> np.ndarray | None:
+        """A linear head's features are centred on the training data, so their mean scores are its bias."""
+        network = self.trained_network(saved, client)
+        return network.head.bias.detach().numpy() if isinstance(network, LinearHead) else None
+
+    def trained_network(self, saved: SavedBranch, client: str) -> Network:
         network = saved.branch.network(len(self.bundle.classes), pretrained=False)
         self._filled(network, saved.weights[client])
+        return network
+
+    def network_module(self, saved: SavedBranch, client: str) -> nn.Module:
+        network, with_distance = self.trained_network(saved, client), saved.familiar is not None
         with_hidden = self.bundle.fuses_hidden and not isinstance(saved.branch, Joined)
-        return _ScoresAndHidden(network).eval() if with_hidden else network
+        return _ScoresAndMore(network, with_hidden, with_distance).eval() if with_hidden or with_distance else network
 
     def _filled(self, module: nn.Module, names: Sequence[str]) -> nn.Module:
         try:

@@ -26,6 +26,8 @@ class Discriminant:
     # Added to the scatter's diagonal for each feature of a group. It therefore fades as the examples grow in number.
     shrinkage: float
     temperature: float
+    # Input whose `distance` is beyond this gets flatter scores.
+    familiar: float | None = None
 
 
 class ClassModel(NamedTuple):
@@ -47,11 +49,17 @@ class DiscriminantHead(LinearHead):
         self.groups = -(-features // discriminant.group)
         self.width = -(-features // self.groups)
 
+    def forward(self, windows: Tensor) -> Tensor:
+        features = self.embed(windows)
+        if (familiar := self.discriminant.familiar) is None:
+            return self.head(features)
+        return self.head(features) / (distance(features) / familiar).clamp(min=1)
+
     def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
         if stage == "moments":
             return super().measure(stage, windows, labels)
         features, members = self.embed(windows), self._members(labels)
-        grouped = self._grouped(features)
+        grouped = self.grouped(features)
         products = (grouped.mT @ grouped).flatten(1).index_select(1, self._triangle())
         return {"counts": members.sum(0), "class_sums": members.T @ features, "products": products}
 
@@ -70,20 +78,28 @@ class DiscriminantHead(LinearHead):
         counts, products = totals["counts"].clamp(min=0), totals["products"]
         means = totals["class_sums"] / counts.clamp(min=1)[:, None]
         scatter = products.new_zeros(self.groups, self.width**2).index_copy_(1, self._triangle(), products)
-        grouped = self._grouped(means)
+        grouped = self.grouped(means)
         scatter = scatter.view(-1, self.width, self.width).baddbmm_(grouped.mT * counts, grouped, alpha=-1)
         return ClassModel(counts, means, scatter)
 
     def solve(self, model: ClassModel, variance: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The weight and the bias. With `variance`, they are those of features that are standardised by that."""
-        means, scatter = self._grouped(model.means), model.scatter.clone()
-        ridge = 1 if variance is None else self._grouped(variance[None], filling=1)[:, 0]
-        scatter.diagonal(dim1=1, dim2=2).add_(self.discriminant.shrinkage * self.width * ridge)
-        weights = torch.cholesky_solve(means.mT, torch.linalg.cholesky(scatter)).mT
-        weights *= model.counts.sum() / (self.groups * self.discriminant.temperature)
+        means = self.grouped(model.means)
+        weights = torch.cholesky_solve(means.mT, self.factor(model, variance)).mT * self.gain(model.counts)
         return weights.transpose(0, 1).flatten(1)[:, : self.head.in_features], -(weights * means).sum((0, 2)) / 2
 
-    def _grouped(self, rows: Tensor, filling: float = 0) -> Tensor:
+    def factor(self, model: ClassModel, variance: Tensor | None = None) -> Tensor:
+        """The Cholesky factor of the shrunken scatter."""
+        scatter = model.scatter.clone()
+        ridge = 1 if variance is None else self.grouped(variance[None], filling=1)[:, 0]
+        scatter.diagonal(dim1=1, dim2=2).add_(self.discriminant.shrinkage * self.width * ridge)
+        return torch.linalg.cholesky(scatter)
+
+    def gain(self, counts: Tensor) -> Tensor:
+        """Turns the inverse of the scatter into that of the covariance, averages the groups and tempers them."""
+        return counts.sum() / (self.groups * self.discriminant.temperature)
+
+    def grouped(self, rows: Tensor, filling: float = 0) -> Tensor:
         """[rows, features] as [groups, rows, width]. `filling` fills up the last group."""
         filled = functional.pad(rows, (0, self.groups * self.width - rows.shape[1]), value=filling)
         return filled.view(len(rows), self.groups, self.width).transpose(0, 1)
@@ -91,3 +107,8 @@ class DiscriminantHead(LinearHead):
     def _triangle(self) -> Tensor:
         rows, columns = torch.tril_indices(self.width, self.width, device=self.class_weights.device)
         return rows * self.width + columns
+
+
+def distance(standardised: Tensor) -> Tensor:
+    """Each row's mean square. Over the training data, that is 1 on average."""
+    return standardised.square().mean(dim=1, keepdim=True)

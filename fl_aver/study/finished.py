@@ -9,6 +9,7 @@ import numpy as np
 from fl_aver.corpus.holdings import REFIT
 from fl_aver.study.config import Study
 from fl_aver.study.jobs import DELIVERED, Place
+from fl_aver.training.calibration import calibration_of
 from fl_aver.training.client import Client
 from fl_aver.training.plan import Training
 
@@ -19,6 +20,8 @@ class Finished:
     trainings: Mapping[Place, Sequence[Training]]
     clients: Sequence[Client]
     pooled: Client | None = None
+    # Those that clients made together. Any other is made by its client when it is needed.
+    calibrations: Mapping[Place, Training] = field(default_factory=dict)
     _files: dict[tuple[Place, str, str], tuple[Path, ...]] = field(default_factory=dict, init=False, repr=False)
     _known: dict[tuple[Path, ...], np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
@@ -48,6 +51,16 @@ class Finished:
         if files not in self._known:
             self._known[files] = self.model_holder(place, client).known_classes(training)
         return self._known[files] & client.used_classes(training)
+
+    def temperatures(self, place: Place, client: Client) -> dict[str, float]:
+        """By modality and for `fused`. Empty where the client's model cannot be calibrated."""
+        holder, sources = self.model_holder(place, client), self.trainings[place]
+        if (training := self.calibrations.get(place)) is None:
+            if (training := calibration_of(sources, self.study.fusion, self.study.voting)) is None:
+                return {}
+            holder.train_alone(training)
+        found = holder.weights(training).get("temperatures")
+        return {} if found is None else dict(zip([*(s.name for s in sources), "fused"], found.tolist(), strict=True))
 
     @property
     def showcase(self) -> Place:

@@ -49,6 +49,7 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
         branches=branches,
         voting=finished.study.voting,
         fusion=finished.study.fusion,
+        temperatures={c.name: found for c in finished.present(place) if (found := finished.temperatures(place, c))},
         provenance=place._asdict() | {"seen": _seen(finished)} | provenance,
         checksums={name: checksum((folder / name).read_bytes()) for name in assets},
     )
@@ -118,6 +119,7 @@ def _save_branch(
         encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
         weights=weights,
         classes=classes,
+        features=features.key,
         needs=_needs(features, [u for client in clients for u in client.holding(training).train], synthetic),
         assets={name: shutil.copyfile(path, folder / f"{training.name}-{name}").name for name, path in assets.items()},
     )

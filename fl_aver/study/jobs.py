@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fl_aver.corpus.holdings import REFIT
 from fl_aver.federation.job import Job
 from fl_aver.study.config import ARMS, Arm, Study
+from fl_aver.training.calibration import calibration_of
 from fl_aver.training.plan import Training
 
 
@@ -43,6 +44,16 @@ def plan_refit(study: Study, classes: Sequence[str], sites: bool = False) -> Pla
     arm = min(study.arms, key=DELIVERED.index)
     place = Place(study.seeds[0], REFIT, "federated" if arm == "others" else arm)
     return {place: jobs_at(study, tuple(classes), place, sites)} if study.refit else {}
+
+
+def plan_calibrations(study: Study, plan: Plan) -> dict[Place, Job]:
+    """For slices of one corpus, which sum their statistics. A site, and a client that trains alone, need no job."""
+    jobs = {}
+    for place, sources in plan.items():
+        joint = [job for job in sources if job.joint and not job.training.sites]
+        if joint and (training := calibration_of([job.training for job in sources], study.fusion, study.voting)):
+            jobs[place] = replace(joint[0], training=training, joint_sources=tuple(j.training.name for j in joint))
+    return jobs
 
 
 def jobs_at(

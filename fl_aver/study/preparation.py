@@ -10,7 +10,7 @@ from fl_aver.corpus.names import natural
 from fl_aver.corpus.selection import place_of
 from fl_aver.corpus.utterance import Holding, Listing, Skipped, Utterance
 from fl_aver.errors import UserError
-from fl_aver.features.cache import open_features
+from fl_aver.features.cache import FeatureCache, open_features
 from fl_aver.features.twins import load_distinct
 from fl_aver.progress import console
 from fl_aver.study.config import Study
@@ -46,13 +46,18 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
         # A split or partition that cannot work is refused before the long part.
         populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
     listing = transcribed(listing, study)
-    caches = [open_features(b.front_end(), workspace.cache_dir) for b in study.branches.values()]
+    return with_features(listing, [open_features(b.front_end(), workspace.cache_dir) for b in study.branches.values()])
+
+
+def with_features(listing: Listing, caches: Sequence[FeatureCache]) -> Listing:
+    """Fills the caches. The listing loses the utterances that are broken, or that have no signal for any of them."""
+    reads_text = any(cache.front_end.modality == "text" for cache in caches)
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:
         broken = cache.fill(usable)
         skipped += [Skipped(place_of(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
         # A line whose clip is broken keeps its text, so that an official test set stays whole.
-        spared = study.text and cache.front_end.modality != "text"
+        spared = reads_text and cache.front_end.modality != "text"
         usable = [_text_alone(u) if u.id in broken else u for u in usable if u.id not in broken or (spared and u.text)]
     silent = {u.id: u for u in usable if not any(len(cache.windows(u)) for cache in caches)}
     skipped += [Skipped(place_of(u), "; ".join(cache.why_absent(u) for cache in caches)) for u in silent.values()]

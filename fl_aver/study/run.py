@@ -23,7 +23,7 @@ from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.housekeeping import DamagedEntry, using_cache
-from fl_aver.study.jobs import Place, Plan, plan_jobs, plan_refit
+from fl_aver.study.jobs import Place, Plan, plan_calibrations, plan_jobs, plan_refit
 from fl_aver.study.membership import membership
 from fl_aver.study.others import plan_others
 from fl_aver.study.output import check_same_recordings, claimed_output, recordings_key
@@ -71,10 +71,13 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
     with _timed(timings, "training"):
         plan = plan_jobs(study, population.classes, population.folds, population.sites)
         plan |= plan_others(study, population) | plan_refit(study, population.classes, population.sites)
-        outcomes = _train(study, plan, population, workspace)
+        calibrations = plan_calibrations(study, plan)
+        both = {place: [*jobs, calibrations[place]] if place in calibrations else jobs for place, jobs in plan.items()}
+        outcomes = _train(study, both, population, workspace)
+        calibrated = {place: outcomes[place].pop().training for place in calibrations}
     with _timed(timings, "scoring"):
         trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
-        finished = Finished(study, trainings, population.clients, population.pooled)
+        finished = Finished(study, trainings, population.clients, population.pooled, calibrated)
         tables = tabulate(finished)
     # A branch that never federates has one outcome in two arms.
     distinct = {id(outcome): outcome for found in outcomes.values() for outcome in found}.values()

@@ -13,7 +13,7 @@ from fl_aver.progress import track
 from fl_aver.study.finished import Finished
 from fl_aver.study.jobs import Place
 from fl_aver.training.client import Client
-from fl_aver.training.decision import decide, vote
+from fl_aver.training.decision import calibrated, decide, vote
 
 _HELD_OUT: tuple[Subset, ...] = ("test", "validation")
 # A pass over fewer utterances costs more to set up than to compute.
@@ -84,6 +84,7 @@ def _decide(finished: Finished, parts: Sequence[HeldOut]) -> list[tuple[HeldOut,
         right = examples.owners[probabilities.argmax(axis=1) == examples.labels]
         windows[training.name] = np.column_stack([examples.counts, np.bincount(right, minlength=len(utterances))])
     voted |= decide(finished.study.fusion, voted, allowed)
+    voted = calibrated(voted, finished.temperatures(place, parts[0].client))
     row_of = {identity: row for row, identity in enumerate(distinct)}
 
     def own(part: HeldOut) -> Decided:

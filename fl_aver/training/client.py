@@ -13,15 +13,16 @@ from fl_aver.corpus.utterance import Holding, Subset, Utterance
 from fl_aver.features.cache import FeatureCache, open_features
 from fl_aver.hashing import derive_seed, digest
 from fl_aver.settings import plain
-from fl_aver.tensors import Tensors, load_tensors, save_tensors, under_prefix
+from fl_aver.tensors import DamagedFile, Tensors, load_tensors, save_tensors, under_prefix
 from fl_aver.training.decision import among, vote
 from fl_aver.training.derived import windows_of
 from fl_aver.training.descent import Correction, Penalty
 from fl_aver.training.examples import Examples
+from fl_aver.training.held_out import held_out_scores
 from fl_aver.training.loop import Learner, learner_for
 from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
-from fl_aver.training.sharing import fits_site_heads, private_names, shareable
+from fl_aver.training.sharing import private_names, returns_totals, shareable
 from fl_aver.training.site_head import fit_site_head, with_centred_sums
 from fl_aver.training.store import TOTALS, PrivateStore, Record, TrainingStore
 
@@ -68,6 +69,8 @@ class Client:
 
     def holds(self, training: Training, subset: Subset) -> bool:
         """Whether it has any examples. That is known before a fusion's sources are trained."""
+        if training.name == "calibration" and subset != "train":
+            return False
         if training.sources:
             return any(self.holds(source, subset) and self.model_files(source) for source in training.sources)
         features, utterances = self.features(training), self.holding(training).subset(subset)
@@ -107,8 +110,8 @@ class Client:
             absorbed = learner.absorb(weights, step.stage, totals)
             self._keep_private(training, step, absorbed)
             totals = shareable(totals, learner.network, training, learner.initial | weights, absorbed)
-        for_site_heads = fits_site_heads(training, learner.network) and step.stage == learner.network.stages[-1]
-        return with_centred_sums(totals) if totals and for_site_heads else totals
+        returned = returns_totals(training, learner.network) and step.stage == learner.network.stages[-1]
+        return with_centred_sums(totals) if totals and returned and training.sites else totals
 
     def train(
         self,
@@ -147,17 +150,21 @@ class Client:
         shared = {name: array for name, array in shared.items() if not name.startswith(f"{TOTALS}/")}
         if not store.model.exists():
             save_tensors(store.model, shared, {"step": step.number})
-        if (
-            not (training.personalisation.applies or totals)
-            or (personal := self.private_store(training)).model.exists()
-        ):
+        if totals and not store.totals.exists():
+            save_tensors(store.totals, totals)
+        site_head = totals and training.sites
+        if not (training.personalisation.applies or site_head):
+            return
+        if (personal := self.private_store(training)).model.exists():
             return
         if training.personalisation.private:
             personal.check_not_emptied()
         own = personal.after(step.number)
-        if totals and len(examples := self.examples(training, "train")):
+        if site_head and len(examples := self.examples(training, "train")):
             sent = self.examples_of(training, ()) if self.name in step.absent else self._used(training, "train")
-            own = fit_site_head(self.learner(training), shared, totals, examples, sent)
+            if fitted := fit_site_head(self.learner(training), shared, totals, examples, sent):
+                own = fitted.tensors
+                save_tensors(personal.held_out, {"scores": fitted.held_out})
         epochs = training.personalisation.finetune_epochs
         if epochs and len(examples := self.examples(training, "train")):
             seed = derive_seed("fine-tuning", training.seed, training.fold, self.name)
@@ -202,6 +209,20 @@ class Client:
         if not np.isfinite(scores).all():
             raise diverged(training, self.name)
         return among(scores, allowed)
+
+    def held_out(self, training: Training) -> np.ndarray:
+        """For a closed-form head: each training window's scores, had its speaker been left out. Copies have no row."""
+        examples, path = self.examples(training, "train"), self.private_store(training).held_out
+        if not path.exists():
+            learner, weights, store = self.learner(training), self.weights(training), self.store(training)
+            if self.private_store(training).model.exists():
+                raise DamagedFile(path)
+            totals = (
+                load_tensors(store.totals)[0] if training.joint_key else learner.measure(weights, "scatter", examples)
+            )
+            save_tensors(path, {"scores": held_out_scores(learner, weights, totals, examples)})
+        originals = self.examples_of(training, examples.utterances).counts
+        return load_tensors(path)[0]["scores"][examples.places < originals[examples.owners]]
 
     def used_classes(self, training: Training) -> np.ndarray:
         """A mask of the classes that it may be given. A site has labels of its own, and a slice those of its corpus."""

@@ -96,5 +96,21 @@ def decide(fusion: Fusion, voted: Mapping[str, np.ndarray], known: Mapping[str, 
     return {name: _normalised(rows * possible) for name, rows in fusion.fuse(completed).items()}
 
 
+def tempered(probabilities: np.ndarray, temperature: np.ndarray | float) -> np.ndarray:
+    """Above 1, the temperature lowers the confidence. The order of the classes stays, and so does a 0."""
+    with np.errstate(divide="ignore"):
+        return softmax(np.log(probabilities) / temperature)
+
+
+def calibrated(decided: Mapping[str, np.ndarray], temperatures: Mapping[str, float]) -> dict[str, np.ndarray]:
+    """Tempers each modality and `fused`, which takes a modality's temperature where only that one answered."""
+    if not temperatures:
+        return dict(decided)
+    answers = {name: ~np.isnan(decided[name][:, :1]) for name in MODALITIES if name in decided}
+    own = sum(answered * temperatures[name] for name, answered in answers.items())
+    fused = np.where(sum(answers.values()) == 1, own, temperatures["fused"])
+    return {name: tempered(rows, fused if name == "fused" else temperatures[name]) for name, rows in decided.items()}
+
+
 def _normalised(rows: np.ndarray) -> np.ndarray:
     return rows / rows.sum(axis=1, keepdims=True)

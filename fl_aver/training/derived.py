@@ -13,6 +13,7 @@ from fl_aver.corpus.utterance import Subset, Utterance
 from fl_aver.features.cache import FeatureCache
 from fl_aver.hashing import derive_seed, digest
 from fl_aver.tensors import Tensors, load_tensors, save_tensors
+from fl_aver.training.calibration import Calibration
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Personalisation, Stopping, Training
@@ -31,12 +32,20 @@ class Holder(Protocol):
     def examples_of(self, training: Training, utterances: Sequence[Utterance]) -> Examples: ...
     def model_files(self, training: Training) -> list[Path]: ...
     def weights(self, training: Training) -> Tensors: ...
+    def used_classes(self, training: Training) -> np.ndarray: ...
+    def held_out(self, training: Training) -> np.ndarray: ...
 
 
 def windows_of(client: Holder, training: Training, utterances: Sequence[Utterance], to_train: bool) -> list[np.ndarray]:
     """What the training's network reads of each utterance."""
     if isinstance(training.branch, Joined):
         return _joined(client, training, training.branch, utterances, to_train) if utterances else []
+    if isinstance(training.branch, Calibration):
+        if not (to_train and utterances):
+            return [np.empty(0)] * len(utterances)
+        sources = [source for source in training.sources if client.holds(source, "train")]
+        held_out = {str(s.name): (client.examples_of(s, utterances), client.held_out(s)) for s in sources}
+        return training.branch.windows(held_out, client.used_classes(training))
     features = client.features(training)
     windows = [features.windows(utterance, with_copies=to_train) for utterance in utterances]
     if to_train and (generator := generator_of(training.branch)) and any(map(len, windows)):

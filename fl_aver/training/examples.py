@@ -17,7 +17,7 @@ class Examples:
         # For each window: its utterance, its label, and its place among that utterance's windows.
         self.owners = np.arange(len(utterances)).repeat(self.counts)
         self.labels = self.utterance_labels[self.owners]
-        self._places = np.arange(len(self.owners)) - (self.counts.cumsum() - self.counts)[self.owners]
+        self.places = np.arange(len(self.owners)) - (self.counts.cumsum() - self.counts)[self.owners]
         self.windows = windows
 
     def __len__(self) -> int:
@@ -27,6 +27,11 @@ class Examples:
         """Those of the utterances with these indices."""
         return Examples([self.utterances[i] for i in utterances], [self.windows[i] for i in utterances], self.classes)
 
+    def windows_of(self, utterances: Sequence[int]) -> np.ndarray:
+        """The indices of the windows of the utterances with these indices, in the order of `part`."""
+        starts = self.counts.cumsum() - self.counts
+        return np.concatenate([starts[index] + np.arange(self.counts[index]) for index in utterances])
+
     def take(self, indices: np.ndarray) -> np.ndarray:
-        where = zip(self.owners[indices].tolist(), self._places[indices].tolist(), strict=True)
+        where = zip(self.owners[indices].tolist(), self.places[indices].tolist(), strict=True)
         return np.array([self.windows[owner][place] for owner, place in where])

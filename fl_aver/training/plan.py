@@ -40,7 +40,7 @@ class Personalisation:
 
 @settings
 class Training:
-    name: Literal["audio", "video", "text", "middle", "early"]
+    name: Literal["audio", "video", "text", "middle", "early", "calibration"]
     branch: Annotated[Branch, pluggable(Branch)]
     classes: tuple[str, ...]
     seed: int

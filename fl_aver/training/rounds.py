@@ -11,7 +11,7 @@ from fl_aver.tensors import Tensors, load_tensors, save_tensors, under_prefix, w
 from fl_aver.training.cancellation import stop_if_cancelled
 from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Step, Stopping, Training
-from fl_aver.training.sharing import fits_site_heads, private_names
+from fl_aver.training.sharing import private_names, returns_totals
 from fl_aver.training.store import Record, TrainingStore
 
 # Steps that are quicker than this share a checkpoint. An error or Ctrl-C still keeps all that are finished.
@@ -112,7 +112,7 @@ def run_rounds(
                 saved, due = state, monotonic() + interval
         progress = state.progress
         facts = {"step": progress.best_step or progress.steps, "steps": progress.steps}
-        facts["totals"] = fits_site_heads(training, learner.network)
+        facts["totals"] = returns_totals(training, learner.network)
         save_tensors(store.model, state.best or state.weights, facts)
     except BaseException:
         if state is not saved:
@@ -131,7 +131,7 @@ def _next(
         step = Step(number=number, stage=stages[number - 1])
         totals, records = cohort.measure(step, state.weights)
         progress.absent = sorted({*progress.absent, *(record.client for record in records if record.left_out)})
-        if last and fits_site_heads(training, learner.network):
+        if last and returns_totals(training, learner.network):
             save_tensors(store.totals, totals, {"absent": [record.client for record in records if record.left_out]})
         absorbed = learner.absorb(state.weights, step.stage, totals)
         state.weights = {name: absorbed[name] for name in state.weights}

@@ -38,7 +38,7 @@ def shareable(statistics: Tensors, network: Network, training: Training, before:
     return sent
 
 
-def fits_site_heads(training: Training, network: Network) -> bool:
-    """Whether each site ends a training by fitting a head of its own from the federation's totals."""
-    together = training.sites and training.joint_key is not None and not training.without
+def returns_totals(training: Training, network: Network) -> bool:
+    """Whether clients get the last stage's totals, to hold their speakers out in turn and to fit sites' own heads."""
+    together = training.joint_key is not None and not training.without
     return together and isinstance(network, DiscriminantHead) and not training.personalisation.private

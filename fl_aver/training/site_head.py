@@ -1,10 +1,11 @@
 """A site's own closed-form head, which borrows from the other sites as far as that helps on its own speakers.
 
-It is a weighted mean of three discriminants: the site's own; one whose scatter and class means are drawn towards the
+It is a weighted mean of four discriminants: the site's own; two whose scatter and class means are drawn towards the
 other sites'; and the one that all sites share. Only the federation's totals are needed, and nothing more is sent.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,8 +20,8 @@ from fl_aver.training.loop import Learner
 from fl_aver.training.stacking import held_out_parts, stacking_weights
 
 CENTRED = "centred_sums"
-# In the borrowing discriminant: the others' scatter against the site's own, and how far the means move to theirs.
-_SCATTER_WEIGHT, _MEAN_SHIFT = 0.5, 0.45
+# In the borrowing discriminants: the others' scatter against the site's own, and how far the class means move.
+_SCATTER_WEIGHT, _MEAN_SHIFT, _SPAN_SHIFT = 0.35, 0.45, 0.7
 _BATCH = 1024
 
 Sums = Mapping[str, Tensor]
@@ -33,39 +34,48 @@ def with_centred_sums(statistics: Tensors) -> Tensors:
     return statistics | {CENTRED: sums - counts * offset}
 
 
-def fit_site_head(learner: Learner, shared: Tensors, totals: Tensors, own: Examples, sent: Examples) -> Tensors:
-    """The tensors that replace those of `shared`. `totals` holds the site's statistics of `sent`, among others'."""
+class SiteHead(NamedTuple):
+    # They replace those of the shared model.
+    tensors: Tensors
+    # For each training window, its scores from a head that was fitted without its speaker.
+    held_out: np.ndarray
 
-    def measured(examples: Examples) -> Tensors:
-        return learner.measure(shared, "scatter", examples)
 
+def fit_site_head(learner: Learner, shared: Tensors, totals: Tensors, own: Examples, sent: Examples) -> SiteHead | None:
+    """`totals` holds the site's statistics of `sent`, among others'. None if the shared head is just the site's own."""
     if len(sent):
-        ours = with_centred_sums(measured(sent))
+        ours = with_centred_sums(learner.measure(shared, "scatter", sent))
         totals = {name: array - ours[name] for name, array in totals.items()}
     if not seen(torch.tensor(totals["counts"])).any() and len(sent) == len(own):
-        return {}
-    parts = held_out_parts(own)
-    part_sums = [_on(learner, measured(part)) for part in parts]
-    moments = [learner.measure(shared, "moments", part) for part in parts]
+        return None
+    units = held_out_parts(own)
+    parts = [own.part(unit) for unit in units]
+    part_sums = [_on(learner, learner.measure(shared, "scatter", part)) for part in parts]
+    moments = _on(learner, learner.measure(shared, "moments", own))
+    held_out = np.full((len(own), learner.classes), -np.inf, np.float32)
     with learner.passing(shared):
         head = learner.network
         assert isinstance(head, DiscriminantHead)
-        candidates = _Candidates(head, _on(learner, totals), _variance(head, moments))
-        whole = _added(part_sums)
-        scores = [
-            _scores(head, candidates.given(_added([s for s in part_sums if s is not held])), part, learner.device)
-            for part, held in zip(parts, part_sums, strict=True)
-            if len(parts) > 1
-        ]
-        heads = candidates.given(whole)
-        shares = stacking_weights(scores, parts) if scores else np.full(len(heads), 1 / len(heads))
-        final = torch.einsum("k,kcf->cf", heads.new_tensor(shares), heads).cpu().numpy()
-        known = (seen(whole["counts"]) | seen(candidates.others.counts)).cpu().numpy()
-    return {
-        "head.weight": final[:, :-1],
-        "head.bias": np.where(known, final[:, -1], np.float32(UNSEEN_CLASS_SCORE)),
-        "class_weights": np.where(known & (shared["class_weights"] == 0), np.float32(1), shared["class_weights"]),
-    }
+        mean, scale = moments["sums"] / len(own), head.standardiser.scale
+        variance = floored(moments["squares"] / len(own) - mean.square()) / scale.square()
+        candidates = _Candidates(head, _on(learner, totals), variance)
+        heads, known = candidates.given(_added(part_sums))
+        shares = np.full(len(heads), 1 / len(heads))
+        if len(parts) > 1:
+            fitted = [candidates.given(_added([s for s in part_sums if s is not held])) for held in part_sums]
+            scores = [
+                _scores(head, without, part, learner.device) for (without, _), part in zip(fitted, parts, strict=True)
+            ]
+            shares = stacking_weights(scores, parts)
+            for unit, rows, (_, knew) in zip(units, scores, fitted, strict=True):
+                held_out[own.windows_of(unit)] = np.where(knew, rows @ shares, -np.inf)
+        weight, bias = torch.einsum("k,kcf->cf", heads.new_tensor(shares), heads).split(len(mean), dim=1)
+        # The site's own mean becomes the origin, from which enrolment and unfamiliar input are measured.
+        bias = bias.reshape(-1) + weight @ head.embed(mean[None])[0]
+    tensors = {"head.weight": weight, "head.bias": bias, "standardiser.mean": mean}
+    # A class that the site kept out of the totals is still one that its own head knows.
+    class_weights = np.where(known & (shared["class_weights"] == 0), np.float32(1), shared["class_weights"])
+    return SiteHead({name: t.cpu().numpy() for name, t in tensors.items()} | {"class_weights": class_weights}, held_out)
 
 
 class _Candidates:
@@ -74,12 +84,18 @@ class _Candidates:
         self.others = head.class_model(others)
         self.centred_means = others[CENTRED] / self.others.counts.clamp(min=1)[:, None]
 
-    def given(self, sums: Sums) -> Tensor:
-        """The three discriminants of a site with these sums: [3, classes, features and the bias]."""
+    def given(self, sums: Sums) -> tuple[Tensor, np.ndarray]:
+        """The discriminants of a site with these sums, [4, classes, features and the bias], and the classes known."""
         own, pooled = self.head.class_model(sums), self.head.class_model(_added([sums, self.sums]))
+        theirs = self.others.counts.sum()
+        scatter = own.scatter + self.others.scatter * _SCATTER_WEIGHT * seen(theirs) * own.counts.sum() / theirs.clamp(
+            min=1
+        )
+        borrowed = (
+            ClassModel(own.counts, draw(own), scatter) for draw in (self._drawn_to_theirs, self._drawn_to_their_span)
+        )
         solved = [
-            self.head.solve(own, self.variance),
-            self.head.solve(self._borrowing(own), self.variance),
+            *(self.head.solve(model, self.variance) for model in (own, *borrowed)),
             self.head.solve(pooled),
         ]
         heads = torch.stack([torch.cat([weight, bias[:, None]], dim=1) for weight, bias in solved])
@@ -89,24 +105,24 @@ class _Candidates:
         heads[:, ~held] = heads[-1, ~held]
         heads[:, ~seen(pooled.counts), :] = 0
         heads[:, ~seen(pooled.counts), -1] = UNSEEN_CLASS_SCORE
-        return heads
+        return heads, seen(pooled.counts).cpu().numpy()
 
-    def _borrowing(self, own: ClassModel) -> ClassModel:
+    def _drawn_to_theirs(self, own: ClassModel) -> Tensor:
+        """Each class mean moves towards the others' mean of the same class."""
         means, both = own.means.clone(), seen(own.counts) & seen(self.others.counts)
-        if both.any():
-            gap = (self.centred_means - own.means)[both]
-            means[both] += _MEAN_SHIFT * (gap - gap.mean(dim=0))
-        weight = _SCATTER_WEIGHT * own.counts.sum() / self.others.counts.sum().clamp(min=1)
-        return ClassModel(
-            own.counts, means, own.scatter + weight * seen(self.others.counts).any() * self.others.scatter
-        )
+        gap = (self.centred_means - own.means)[both]
+        means[both] += _MEAN_SHIFT * (gap - gap.mean(dim=0))
+        return means
 
-
-def _variance(head: DiscriminantHead, moments: list[Tensors]) -> Tensor:
-    """Of the site's features, in the units of the federation's standardiser."""
-    scale = head.standardiser.scale
-    count, sums, squares = (scale.new_tensor(sum(m[key] for m in moments)) for key in ("counts", "sums", "squares"))
-    return floored(squares / count.sum() - (sums / count.sum()).square()) / scale.square()
+    def _drawn_to_their_span(self, own: ClassModel) -> Tensor:
+        """Each moves towards the nearest mix of the others' class means, so the labels need not match."""
+        centred = own.means - own.means[seen(own.counts)].mean(dim=0)
+        basis = self.centred_means[seen(self.others.counts)]
+        products = basis / self.variance @ basis.T
+        # Centred means are close to dependent.
+        products.diagonal().mul_(1.001).add_(1e-6)
+        nearest = torch.linalg.solve(products, basis / self.variance @ centred.T).T @ basis
+        return own.means + _SPAN_SHIFT * (nearest - centred)
 
 
 def _scores(head: DiscriminantHead, heads: Tensor, examples: Examples, device: str) -> np.ndarray:

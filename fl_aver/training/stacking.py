@@ -10,11 +10,11 @@ from fl_aver.training.examples import Examples
 
 FOLDS = 4
 # The pull towards equal weights, as a number of utterances. A few held-out ones would otherwise decide by chance.
-_PRIOR = 15.0
+_PRIOR = 10.0
 
 
-def held_out_parts(examples: Examples) -> list[Examples]:
-    """Up to `FOLDS` parts of like size: of whole speakers, or of single utterances if there is only one speaker."""
+def held_out_parts(examples: Examples) -> list[list[int]]:
+    """Utterances' indices in up to `FOLDS` parts of like size: whole speakers, unless there is only one."""
     present = np.flatnonzero(examples.counts).tolist()
     units = list(grouped(present, lambda index: examples.utterances[index].speaker).values())
     if len(units) < 2:
@@ -22,7 +22,7 @@ def held_out_parts(examples: Examples) -> list[Examples]:
     parts: list[list[int]] = [[] for _ in units[:FOLDS]]
     for unit in sorted(units, key=len, reverse=True):
         min(parts, key=len).extend(unit)
-    return [examples.part(part) for part in parts]
+    return parts
 
 
 def stacking_weights(scores: Sequence[np.ndarray], parts: Sequence[Examples]) -> np.ndarray:

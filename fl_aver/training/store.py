@@ -33,7 +33,7 @@ class TrainingStore:
         self.folder = cache_dir / "trainings" / key
         self.checkpoint = self.folder / "checkpoint.safetensors"
         self.model = self.folder / "model.safetensors"
-        # The last stage's sums, from which sites fit heads of their own. They never become part of a saved model.
+        # The last stage's sums, which clients get back. They never become part of a saved model.
         self.totals = self.folder / "totals.safetensors"
         self._history = self.folder / "history.jsonl"
 
@@ -77,6 +77,7 @@ class PrivateStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.model = folder / "model.safetensors"
+        self.held_out = folder / "held-out.safetensors"
 
     def after(self, number: int) -> Tensors:
         step = self._latest(number)
