@@ -24,7 +24,14 @@ _RULES = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_i
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
 def settings(cls: type[T]) -> type[T]:
-    """Makes a frozen dataclass whose fields are checked against their annotations."""
+    """Makes a frozen dataclass whose fields are checked against their annotations.
+
+    Args:
+        cls: A class with annotated fields, such as a subclass of `Strategy`. Each field becomes an override.
+
+    Returns:
+        The class, whose fields are given by keyword.
+    """
     return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=_RULES)  # type: ignore[return-value]
 
 

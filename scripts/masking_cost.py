@@ -24,7 +24,7 @@ from fl_aver.federation.job import Job
 from fl_aver.federation.link import Link, Member, Question
 from fl_aver.federation.protection.masking_server import MaskedSum
 from fl_aver.federation.protection.secure import SecureAggregation
-from fl_aver.federation.protection.terms import CONTRIBUTE
+from fl_aver.federation.protection.summands import CONTRIBUTE
 from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.results.folder import read_run

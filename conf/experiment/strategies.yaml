@@ -9,4 +9,4 @@ federation:
 hydra:
   sweeper:
     params:
-      strategy: fedavg,fedprox,fedavgm,fedadam,fedyogi,median,trimmed_mean,krum
+      strategy: fedavg,fedprox,scaffold,fednova,fedavgm,fedadam,fedyogi,median,trimmed_mean,krum

@@ -20,7 +20,7 @@ from fl_aver.federation.protection.differential import DifferentialPrivacy
 from fl_aver.federation.protection.estimates import Estimator
 from fl_aver.federation.protection.masking_server import MaskedSum
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, check_masking
-from fl_aver.federation.protection.terms import CONTRIBUTE, OPEN_ACTIONS
+from fl_aver.federation.protection.summands import CONTRIBUTE, OPEN_ACTIONS
 from fl_aver.federation.strategies.sides import ServerRound
 from fl_aver.federation.updates import (
     EXTRA,

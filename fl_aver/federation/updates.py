@@ -45,7 +45,14 @@ def change_between(before: Tensors, after: Tensors, scale: float = 1.0) -> Tenso
 
 
 def weighted_mean(updates: Iterable[Update]) -> Update:
-    """Updates are folded into the mean whenever `FOLD_BYTES` have arrived, so memory does not grow with the clients."""
+    """Averages updates as they arrive, so that memory does not grow with the clients.
+
+    Args:
+        updates: At least one. Each weighs as much as its `examples`.
+
+    Returns:
+        Their mean `change` and `extra`, with all their `clients`.
+    """
     held: list[Update] = []
     for update in updates:
         held.append(update)

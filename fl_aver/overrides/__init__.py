@@ -32,7 +32,15 @@ OmegaConf.register_new_resolver("unset", lambda key, *, _root_: OmegaConf.select
 
 
 def load_study(overrides: Sequence[str], config_dir: Path | str | None = None) -> Study:
-    """`config_dir` is a folder with config groups of your own."""
+    """Composes and checks a study's settings. It trains nothing, and leaves the caller's own Hydra as it was.
+
+    Args:
+        overrides: As on the command line, such as `["experiment=best", "federation.clients=5"]`.
+        config_dir: A folder with config groups of your own.
+
+    Returns:
+        The study, for `simulate`.
+    """
     return to_study(compose_config(completed(overrides, config_dir)))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fl_aver.federation.protection.units import Units, shortening
+from fl_aver.federation.protection.units import Units, clipping_factor
 from fl_aver.models.network import Network
 from fl_aver.tensors import Tensors
 
@@ -53,7 +53,7 @@ def _add_unit(totals: dict[str, Tensor], network: Network, units: Units, indices
             parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
         gradients = [whole + part for whole, part in zip(gradients, parts, strict=True)] if gradients else list(parts)
     length = float(sum(gradient.square().sum() for gradient in gradients)) ** 0.5
-    if factor := shortening(length, longest):
+    if factor := clipping_factor(length, longest):
         for total, gradient in zip(totals.values(), gradients, strict=True):
             total.add_(gradient, alpha=factor)
 
@@ -81,7 +81,7 @@ def _add_single_windows(
     # In 32 bits, a tiny error times a huge input could pass for a length of zero.
     errors, features = errors.double(), features.to(torch.float64, copy=True)
     lengths = errors.norm(dim=1) * (features.norm(dim=1).square() + 1).sqrt()
-    factors = lengths.new_tensor([shortening(length, longest) for length in lengths.tolist()])
+    factors = lengths.new_tensor([clipping_factor(length, longest) for length in lengths.tolist()])
     errors = errors.nan_to_num(0, 0, 0) * factors[:, None]
     totals["head.weight"] += errors.T @ features.nan_to_num_(0, 0, 0)
     totals["head.bias"] += errors.sum(dim=0)

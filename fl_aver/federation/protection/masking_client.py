@@ -25,7 +25,7 @@ from fl_aver.federation.protection import masks
 from fl_aver.federation.protection.fixed_point import format_for
 from fl_aver.federation.protection.masks import SECRET_BYTES, as_rows, from_rows
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, MOST_CLIENTS
-from fl_aver.federation.protection.terms import Blinding, as_term
+from fl_aver.federation.protection.summands import Blinding, as_term
 from fl_aver.federation.request import Request
 from fl_aver.hashing import digest, random_stream
 

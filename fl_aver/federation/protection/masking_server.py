@@ -12,7 +12,7 @@ from fl_aver.federation.protection import masks
 from fl_aver.federation.protection.fixed_point import Layout, format_for
 from fl_aver.federation.protection.masking_client import ENVELOPES, NO_KEYS
 from fl_aver.federation.protection.masks import ENVELOPE_BYTES, SECRET_BYTES, from_rows
-from fl_aver.federation.protection.terms import RATIOS, from_sum
+from fl_aver.federation.protection.summands import RATIOS, from_sum
 from fl_aver.federation.updates import Refused, checked
 
 T = TypeVar("T")

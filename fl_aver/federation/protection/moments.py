@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from fl_aver.federation.protection.fixed_point import Layout
-from fl_aver.federation.protection.units import BOUND, Units, shortening
+from fl_aver.federation.protection.units import BOUND, Units, clipping_factor
 from fl_aver.models.network import Network
 from fl_aver.tensors import Tensors
 
@@ -35,7 +35,7 @@ def histogram(network: Network, units: Units, centre: np.ndarray, classes: int) 
 def clipped_sum(network: Network, units: Units, radius: float, features: int) -> Tensors:
     total = np.zeros(features)
     for _, mean, _ in _summaries(network, units):
-        total += mean * shortening(float(np.linalg.norm(mean)), radius)
+        total += mean * clipping_factor(float(np.linalg.norm(mean)), radius)
     return {"sum": total}
 
 

@@ -37,6 +37,6 @@ class Units:
         return batches(self.examples, indices, size, self.device)
 
 
-def shortening(length: float, longest: float) -> float:
+def clipping_factor(length: float, longest: float) -> float:
     """The factor that clips a vector to `longest`, and scales that to 1. What is not finite counts for nothing."""
     return BOUND / max(length, longest) if np.isfinite(length) else 0.0
