@@ -1,27 +1,19 @@
 """Long recordings, each with a Praat TextGrid or an ELAN file of the same name."""
 
-import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from fl_aver.corpus.labels import known_labels
-from fl_aver.corpus.names import folded, natural, some, spelling_key, tidy
+from fl_aver.corpus.names import folded, natural, some, tidy
 from fl_aver.corpus.pattern import Pattern
 from fl_aver.corpus.reader import Corpus
-from fl_aver.corpus.tiers import ANNOTATIONS, Tier, read_tiers
+from fl_aver.corpus.tiers import ANNOTATIONS, Tier, emotion_tiers, named_tiers, read_tiers
 from fl_aver.corpus.times import checked_span
 from fl_aver.corpus.tree import RECORDINGS, Tree, scan, suffix, take_of
 from fl_aver.corpus.utterance import Skipped, Utterance, grouped
-from fl_aver.errors import UserError, suggestion
+from fl_aver.errors import UserError
 from fl_aver.settings import settings
-
-# Such a word says what a tier holds, as in emotion@anna, and not whose it is.
-_KIND = re.compile(
-    r"(?<![^\W_])(emotions?|emo|affect|labels?|default(-\d+)?|(rater|annotator|coder)[ _-]?[^\W_]*)(?![^\W_])", re.I
-)
-_MOST_LABELS = 12
 
 
 class _Annotation(NamedTuple):
@@ -48,7 +40,7 @@ class Annotated(Corpus):
     def read(self) -> Iterator[Utterance | Skipped]:
         tree = scan(self.located())
         annotations = list(_annotations(tree))
-        tiers = grouped((tier for each in annotations for tier in each.tiers), lambda tier: tier.name)
+        tiers = [tier for each in annotations for tier in each.tiers]
         chosen = self._chosen(tiers) if tiers else set()
         for annotation in annotations:
             held = [tier for tier in annotation.tiers if tier.name in chosen]
@@ -56,32 +48,19 @@ class Annotated(Corpus):
                 tree.skip(annotation.path, "has no interval in a tier of emotions")
             for tier in held:
                 yield from self._spans(tree, annotation, tier)
-        for name in tiers.keys() - chosen if self.tiers is None else ():
+        for name in {tier.name for tier in tiers} - chosen if self.tiers is None else ():
             tree.skip(f"tier {name}", "its texts do not look like emotions; dataset.tiers chooses the tiers")
         yield from tree.skipped
 
-    def _chosen(self, tiers: dict[str, list[Tier]]) -> set[str]:
+    def _chosen(self, tiers: Sequence[Tier]) -> set[str]:
         if self.tiers is not None:
-            found = {
-                wanted: {name for name in tiers if wanted == name or fnmatchcase(folded(name), folded(wanted))}
-                for wanted in self.tiers
-            }
-            if absent := [wanted for wanted, names in found.items() if not names]:
-                raise UserError(
-                    f"dataset.tiers: no file has intervals in '{absent[0]}'. {suggestion(absent[0], tiers)}"
-                )
-            return set().union(*found.values())
-        known = known_labels(self.labels or ())
-        texts = {name: [spelling_key(i.text) for tier in held for i in tier.intervals] for name, held in tiers.items()}
-        # A transcript may hold the word 'happy' too, but not often.
-        if chosen := {name for name, own in texts.items() if 4 * sum(text in known for text in own) >= len(own)}:
+            return named_tiers(tiers, self.tiers, "dataset.tiers")
+        if chosen := emotion_tiers(tiers, known_labels(self.labels or ())):
             return chosen
-        # Labels of the user's own are few and recur, unlike words and phones.
-        if chosen := {name for name, own in texts.items() if len(set(own)) <= min(len(own) / 2, _MOST_LABELS)}:
-            return chosen
+        names = some(sorted({tier.name for tier in tiers}, key=natural))
         raise UserError(
-            f"No tier in '{self.root}' holds known emotions. Choose among {some(sorted(tiers, key=natural))} "
-            "with dataset.tiers=[NAME,NAME], or map the labels with dataset.labels."
+            f"No tier in '{self.root}' holds known emotions. Choose among {names} with dataset.tiers=[NAME,NAME], "
+            "or map the labels with dataset.labels."
         )
 
     def _spans(self, tree: Tree, annotation: _Annotation, tier: Tier) -> Iterator[Utterance]:
@@ -108,8 +87,8 @@ class Annotated(Corpus):
     def _speaker(self, recording: Path, tier: Tier) -> str | None:
         if self.pattern:
             return (Pattern(self.pattern).match(recording) or {}).get("speaker")
-        if speaker := tier.participant.strip() or _KIND.sub("", tier.parent or tier.name).strip(" _-@.:()[]"):
-            return speaker
+        if tier.speaker:
+            return tier.speaker
         raise UserError(
             f"The tier '{tier.name}' of '{recording}' does not name its speaker. Say where the speaker stands in a "
             "recording's path, as in 'dataset.pattern={speaker}_*', or 'dataset.pattern={speaker}' for one each."

@@ -13,7 +13,7 @@ from fl_aver.corpus.plain_yaml import NameMap
 from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.table import Row, read_table
 from fl_aver.corpus.times import decimal_mark, span_of
-from fl_aver.corpus.tree import suffix, tracks
+from fl_aver.corpus.tree import TABLES, suffix, tracks
 from fl_aver.corpus.utterance import NO_SPEAKER, SUBSET_NAMES, Skipped, Utterance, grouped
 from fl_aver.errors import UserError, suggestion
 from fl_aver.hashing import digest
@@ -72,9 +72,7 @@ def _table_at(root: Path) -> Path:
     if not root.is_dir():
         return root
     tables = [
-        path
-        for path in sorted(root.iterdir())
-        if suffix(path) in (".csv", ".tsv", ".xlsx") and not path.name.startswith((".", "~$"))
+        path for path in sorted(root.iterdir()) if suffix(path) in TABLES and not path.name.startswith((".", "~$"))
     ]
     if len(tables) != 1:
         raise UserError(f"dataset.root '{root}' is a folder with {len(tables)} tables. Give the path of the table.")

@@ -9,6 +9,7 @@ from fl_aver.corpus.utterance import grouped
 from fl_aver.errors import UserError, suggestion
 
 EMOTIONS = ("anger", "boredom", "calm", "contempt", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
+FORMULA = r"'*[\s]*[=+\-@]"
 
 
 def printable(name: str) -> str:
@@ -19,6 +20,11 @@ def printable(name: str) -> str:
 def escaped(line: str) -> str:
     """Also spells out control characters, which a terminal would obey."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+
+def guarded(cell: str) -> str:
+    """With an apostrophe in front if a spreadsheet would run it as a formula."""
+    return f"'{cell}" if re.match(FORMULA, cell) else cell
 
 
 def tidy(name: str) -> str:

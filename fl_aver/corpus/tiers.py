@@ -1,14 +1,26 @@
 """The tiers of a Praat TextGrid or an ELAN file."""
 
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
+from fl_aver.corpus.names import folded, spelling_key
 from fl_aver.corpus.table import read_text
 from fl_aver.corpus.tree import suffix
-from fl_aver.errors import UserError
+from fl_aver.corpus.utterance import grouped
+from fl_aver.errors import UserError, suggestion
 
 ANNOTATIONS = frozenset({".textgrid", ".eaf"})
+
+# Such a word says what a tier holds, as in emotion@anna, and not whose it is.
+_KIND = re.compile(
+    r"(?<![^\W_])(emotions?|emo|affect|labels?|default(-\d+)?|(rater|annotator|coder)[ _-]?[^\W_]*)(?![^\W_])", re.I
+)
+_MOST_LABELS = 12
 
 
 class Interval(NamedTuple):
@@ -28,6 +40,11 @@ class Tier:
     # The uppermost tier that it depends on.
     parent: str = ""
 
+    @property
+    def speaker(self) -> str:
+        """Empty where the tier's name only says what it holds."""
+        return self.participant.strip() or _KIND.sub("", self.parent or self.name).strip(" _-@.:()[]")
+
 
 def read_tiers(path: Path, recording: Path | None = None) -> list[Tier]:
     """The tiers that have intervals, with times counted from the start of `recording`."""
@@ -39,6 +56,27 @@ def read_tiers(path: Path, recording: Path | None = None) -> list[Tier]:
     # The libraries raise whatever their parsing runs into, and plain Exception too.
     except Exception as error:
         raise UserError(f"Cannot read '{path}'. Open it in {program} and save it again, as a text file.") from error
+
+
+def named_tiers(tiers: Sequence[Tier], wanted: Iterable[str], option: str) -> set[str]:
+    """The names that a user means, with * for any text."""
+    names, chosen = {tier.name for tier in tiers}, set()
+    for form in wanted:
+        if not (found := {name for name in names if form == name or fnmatchcase(folded(name), folded(form))}):
+            raise UserError(f"{option}: no tier '{form}' has intervals. {suggestion(form, names)}")
+        chosen |= found
+    return chosen
+
+
+def emotion_tiers(tiers: Sequence[Tier], known: Collection[str]) -> set[str]:
+    """The names of those that hold known labels, or failing that a few texts that recur, unlike words and phones."""
+    texts = {
+        name: [spelling_key(interval.text) for tier in namesakes for interval in tier.intervals]
+        for name, namesakes in grouped(tiers, lambda tier: tier.name).items()
+    }
+    # A transcript may hold the word 'happy' too, but not often.
+    labelled = {name for name, own in texts.items() if 4 * sum(text in known for text in own) >= len(own)}
+    return labelled or {name for name, own in texts.items() if len(set(own)) <= min(len(own) / 2, _MOST_LABELS)}
 
 
 def _praat(path: Path, _: Path | None) -> list[Tier]:
@@ -89,8 +127,6 @@ def _times(document: Any, annotation: str) -> tuple[Any, Any]:
 
 def _origin(document: Any, recording: Path | None) -> int:
     """Where in the recording ELAN's time line starts, if its media were synchronised."""
-    from urllib.parse import unquote
-
     for media in document.media_descriptors:
         if recording and unquote(media.get("MEDIA_URL", "")).replace("\\", "/").endswith(f"/{recording.name}"):
             return int(media.get("TIME_ORIGIN", 0))

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
-from fl_aver.corpus.utterance import Span
+from fl_aver.corpus.utterance import NO_SPEAKER, UNLABELLED, Span, Utterance
 
 # A span that is shorter was given in another unit, or made by a slip of the mouse.
 SHORTEST_SPAN = 0.05
@@ -34,6 +35,12 @@ def checked_span(start: float, end: float) -> Span:
     if end - start < SHORTEST_SPAN:
         raise ValueError(f"it lasts only {end - start:.3g} s; give times in seconds or as h:mm:ss.fff")
     return Span(round(start, 6), round(end, 6))
+
+
+def span_take(path: Path, span: Span, speaker: str = "", text: str = "") -> Utterance:
+    """An unlabelled span of one file."""
+    who, said = speaker or NO_SPEAKER, text or None
+    return Utterance(id=str(span), speaker=who, emotion=UNLABELLED, audio=path, video=(path,), text=said, span=span)
 
 
 def _plain(cell: str) -> str:

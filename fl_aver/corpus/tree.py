@@ -21,6 +21,7 @@ VIDEO = frozenset(
 )
 PICTURES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".webp", ".tif", ".tiff", ".pgm", ".ppm", ".gif"})
 RECORDINGS = AUDIO | VIDEO
+TABLES = frozenset({".csv", ".tsv", ".xlsx"})
 OFFICIAL_PARTS = ("train", "dev", "test")
 
 LOSSLESS = frozenset({".wav", ".flac"})

@@ -1,17 +1,22 @@
 """Predicts for files and folders, with a timeline for each long recording."""
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from fl_aver.corpus.defects import defect, unreadable
-from fl_aver.corpus.tree import PICTURES, RECORDINGS, scan, suffix
+from fl_aver.corpus.times import span_take
+from fl_aver.corpus.tree import PICTURES, RECORDINGS, TABLES, scan, suffix
+from fl_aver.corpus.utterance import NO_SPEAKER, Skipped, Span, Utterance, grouped
+from fl_aver.errors import UserError
 from fl_aver.features.container import TAKE
 from fl_aver.features.front_end import BrokenMedia
-from fl_aver.features.media import FileRecording, duration, stretches
+from fl_aver.features.media import FileRecording, duration, recordings_of, stretches
+from fl_aver.features.turns import PAUSE, turns_in
 from fl_aver.inference.predictor import Prediction, Predictor, Probabilities
 
 # In seconds: a recording longer than the first gets a timeline, in stretches about as long as a corpus's takes.
@@ -19,12 +24,22 @@ LONG, STRETCH = 15.0, 3.0
 _TEXT = ".txt"
 _LONGEST_TEXT_BYTES = 100_000
 
+# Gives the spans of a recording.
+Cut = Callable[[Path], Sequence[Utterance]]
+
 
 @dataclass(frozen=True)
 class Moment:
     start: float
     end: float
     prediction: Prediction
+    speaker: str | None = None
+    # Why a span that the user gave cannot be read. Its prediction is then empty.
+    error: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        outcome = {"error": self.error} if self.error else self.prediction.as_json()
+        return {**_place(Span(self.start, self.end), self.speaker), **outcome}
 
 
 @dataclass(frozen=True)
@@ -35,56 +50,123 @@ class Answer:
     prediction: Prediction | None = None
     timeline: tuple[Moment, ...] = ()
     error: str | None = None
+    # Whether the timeline is of turns or given spans, and so may rightly be empty.
+    is_cut: bool = False
+    # What a manifest's row says.
+    span: Span | None = None
+    speaker: str | None = None
+
+    @property
+    def errors(self) -> list[str]:
+        own = [self.error] if self.error else []
+        return own + [f"at {moment.start:.3f} s: {moment.error}" for moment in self.timeline if moment.error]
 
     def as_json(self) -> dict[str, Any]:
+        place = {"path": str(self.path), **_place(self.span, self.speaker)}
         if self.prediction is None:
-            return {"path": str(self.path), "error": self.error}
-        moments = [
-            {"start": round(moment.start, 3), "end": round(moment.end, 3), **moment.prediction.as_json()}
-            for moment in self.timeline
-        ]
-        return {"path": str(self.path), **self.prediction.as_json(), **({"timeline": moments} if moments else {})}
+            return {**place, "error": self.error}
+        moments = [moment.as_json() for moment in self.timeline]
+        return {**place, **self.prediction.as_json(), **({"timeline": moments} if moments or self.is_cut else {})}
 
 
 def predict_files(
-    predictor: Predictor, paths: Iterable[Path | str] | Path | str, every: float | None = None, text: str | None = None
+    predictor: Predictor,
+    paths: Iterable[Path | str] | Path | str,
+    every: float | None = None,
+    text: str | None = None,
+    cut: Cut | None = None,
 ) -> Iterator[Answer]:
-    """One answer for each file, and for each media file under a folder. A bad file never stops the rest.
+    """One answer for each file, each media file under a folder and each take of a manifest. A bad one stops no other.
 
-    `every` asks for a timeline in stretches of that many seconds. `text` is what is said in the files.
+    `every` asks for a timeline in stretches of that many seconds, and `cut` for one in the spans that it gives, as
+    `at_pauses` and `given_spans.spans_from` do. `text` is what is said in the files.
     """
     # Beside recordings, a text file is more likely a note than something to judge.
     wanted = {_TEXT} if predictor.modalities == ("text",) else set()
     wanted |= RECORDINGS | PICTURES
+    answer = partial(_answer, predictor, every=every, text=text, cut=cut)
     for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
         # Path.is_dir raises for a path that may not be looked at.
         if not os.path.isdir(path):  # noqa: PTH112
-            yield _answer(predictor, path, every, text)
+            yield from _manifest_answers(predictor, path, answer) if suffix(path) in TABLES else [answer(path)]
             continue
         tree = scan(path)
         files = sorted(file for file in tree.files if suffix(file) in wanted)
         yield from (Answer(Path(skipped.path), error=skipped.reason) for skipped in tree.skipped)
-        yield from (_answer(predictor, file, every, text) for file in files)
+        yield from map(answer, files)
         if not files:
             yield Answer(path, error="the folder holds no files that this model reads")
 
 
-def _answer(predictor: Predictor, path: Path, every: float | None, text: str | None) -> Answer:
+def at_pauses(pause: float = PAUSE, voices_only: bool = True) -> Cut:
+    """Cuts a recording into turns of speech."""
+    return lambda path: [span_take(path, span) for span in turns_in(path, pause, voices_only)]
+
+
+def _answer(predictor: Predictor, path: Path, every: float | None, text: str | None, cut: Cut | None) -> Answer:
     try:
         if suffix(path) == _TEXT:
             return Answer(path, predictor.predict(FileRecording(transcript=_read_text(path))))
         seconds = duration(path)
         timeline: tuple[Moment, ...] = ()
         could_be_take = seconds <= TAKE.seconds and path.stat().st_size <= TAKE.gigabytes * 1e9
-        if seconds > (LONG if every is None else 0) or not could_be_take:
+        if cut:
+            timeline = tuple(moment for _, moment in _span_moments(predictor, cut(path)))
+        elif seconds > (LONG if every is None else 0) or not could_be_take:
             parts = stretches(path, STRETCH if every is None else every, sound_only="video" not in predictor.modalities)
             timeline = tuple(Moment(start, end, predictor.predict(part)) for start, end, part in parts)
         if not could_be_take:
-            return Answer(path, _overall([moment.prediction for moment in timeline]), timeline)
+            return Answer(path, _overall([moment.prediction for moment in timeline]), timeline, is_cut=bool(cut))
         # Whatever could have been a take is read whole, as training reads it.
-        return Answer(path, predictor.predict(FileRecording(path, (path,), text)), timeline)
+        return Answer(path, predictor.predict(FileRecording(path, (path,), text)), timeline, is_cut=bool(cut))
     except BrokenMedia as damage:
         return Answer(path, error=str(damage))
+
+
+def _span_moments(predictor: Predictor, takes: Iterable[Utterance]) -> Iterator[tuple[Utterance, Moment]]:
+    # A text branch hears the sound, to recognise its words.
+    read = {"audio" if modality == "text" else modality for modality in predictor.modalities}
+    for take, recording in recordings_of(takes, read):
+        start, end = take.span or (0, 0)
+        try:
+            yield take, Moment(start, end, predictor.predict(recording), _speaker(take))
+        except BrokenMedia as damage:
+            yield take, Moment(start, end, Prediction({}, {}, {}), _speaker(take), str(damage))
+
+
+def _manifest_answers(predictor: Predictor, table: Path, answer: Callable[..., Answer]) -> Iterator[Answer]:
+    from fl_aver.inference.given_spans import manifest_takes
+
+    try:
+        entries = manifest_takes(table)
+    except UserError as error:
+        yield Answer(table, error=str(error))
+        return
+    spans = grouped((each for each in entries if isinstance(each, Utterance) and each.span), lambda take: take.audio)
+    moments: dict[Utterance, Moment] = {}
+    for entry in entries:
+        if isinstance(entry, Skipped):
+            yield Answer(Path(entry.path), error=entry.reason)
+            continue
+        file = entry.audio or next(iter(entry.video), None)
+        if file is None:
+            yield Answer(table, predictor.predict(FileRecording.of(entry)), speaker=_speaker(entry))
+        elif entry.span is None:
+            yield replace(answer(file, **{"text": entry.text} if entry.text else {}), speaker=_speaker(entry))
+        else:
+            moments.update(_span_moments(predictor, spans.pop(entry.audio, ())))
+            found = moments.pop(entry)
+            prediction = None if found.error else found.prediction
+            yield Answer(file, prediction, error=found.error, span=entry.span, speaker=found.speaker)
+
+
+def _speaker(take: Utterance) -> str | None:
+    return None if take.speaker == NO_SPEAKER else take.speaker
+
+
+def _place(span: Span | None, speaker: str | None) -> dict[str, Any]:
+    times = {"start": round(span.start, 3), "end": round(span.end, 3)} if span else {}
+    return {**times, **({"speaker": speaker} if speaker else {})}
 
 
 def _read_text(path: Path) -> str:
@@ -107,6 +189,7 @@ def _overall(parts: list[Prediction]) -> Prediction:
         _mean([part.probabilities for part in parts if part.probabilities]),
         {name: _mean([part.branches[name] for part in parts if name in part.branches]) for name in heard},
         {name: reason for part in parts for name, reason in part.no_signal.items() if name not in heard},
+        max(filter(None, (part.several_faces for part in parts)), key=lambda faces: faces.count, default=None),
     )
 
 

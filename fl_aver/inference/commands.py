@@ -3,31 +3,45 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fl_aver.corpus.names import escaped
+from fl_aver.errors import UserError
 from fl_aver.inference.packages import needing
 
 if TYPE_CHECKING:
-    from fl_aver.inference.answers import Answer
+    from fl_aver.inference.answers import Answer, Cut
     from fl_aver.inference.predictor import Prediction
 
 Model = Annotated[Path, typer.Argument(help="A run folder, its model/ folder, or an export.")]
 
 
+class Format(StrEnum):
+    csv = "csv"
+    textgrid = "textgrid"
+    eaf = "eaf"
+    vtt = "vtt"
+
+
 def predict(
     model: Model,
-    files: Annotated[list[Path], typer.Argument(help="Sound, video, picture or .txt files, or folders.")],
+    files: Annotated[list[Path], typer.Argument(help="Sound, video, picture or .txt files, folders, or manifests.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each file.")] = False,
     client: Annotated[str | None, typer.Option(help="Whose model to use, where each client has its own.")] = None,
     every: Annotated[
         float | None,
         typer.Option(help="Seconds per step of a timeline. By default, a recording over 15 s gets steps of 3 s."),
     ] = None,
+    turns: Annotated[bool, typer.Option("--turns", help="A timeline of the turns of speech, cut at pauses.")] = False,
+    pause: Annotated[float | None, typer.Option(min=0.1, help="The seconds that end a turn; 0.5 by default.")] = None,
+    spans: Annotated[Path | None, typer.Option(help="A timeline of the spans in this table, TextGrid or .eaf.")] = None,
+    tier: Annotated[list[str] | None, typer.Option(help="A tier of --spans to use. It may be repeated.")] = None,
+    form: Annotated[Format | None, typer.Option("--format", case_sensitive=False, help="Print the answer so.")] = None,
     text: Annotated[str | None, typer.Option(help="What is said, for a model with a text branch.")] = None,
     check: Annotated[bool, typer.Option(help="Give no signal unless a voice or a face is found.")] = True,
     threads: Annotated[int, typer.Option(min=1, max=256, help="The threads that run the networks.")] = 1,
@@ -35,9 +49,18 @@ def predict(
     """Tell the emotion in recordings. The exit status is 1 if a file could not be read."""
     limit_numpy_threads(threads)
 
-    from fl_aver.inference.answers import predict_files
+    from fl_aver.inference.answers import PAUSE, at_pauses, predict_files
+    from fl_aver.inference.formats import one_recording
     from fl_aver.inference.predictor import load_model
 
+    turns = turns or pause is not None
+    if turns + (spans is not None) + (every is not None) > 1:
+        raise UserError("--turns, --spans and --every are three ways to cut a timeline. Give one.")
+    if form and as_json:
+        raise UserError("--json and --format both choose the output. Give one.")
+    if form not in (None, Format.csv) and len(files) > 1:
+        raise one_recording(str(form))
+    cut = _given_spans(spans, tier or [])
     predictor = load_model(model, client, checked=check, threads=threads)
     if client is None and predictor.bundle.personal:
         others = len(predictor.bundle.clients) - 1
@@ -46,12 +69,10 @@ def predict(
         _note("This model was trained on a synthetic corpus. Its answers on real recordings mean nothing.")
     if text is not None and "text" not in predictor.modalities:
         _note("This model has no text branch, so --text is not used.")
-    failed = False
-    for answer in predict_files(predictor, files, every, text):
-        failed |= answer.error is not None
-        lines = [json.dumps(answer.as_json())] if as_json else map(escaped, _lines(answer))
-        print(*lines, sep="\n", flush=True)
-    if failed:
+    if turns:
+        # The voice detector does not take every generated voice for one.
+        cut = at_pauses(pause or PAUSE, voices_only=check and not predictor.bundle.synthetic)
+    if not _printed(predict_files(predictor, files, every, text, cut), form, as_json, predictor.classes):
         raise typer.Exit(1)
 
 
@@ -75,14 +96,54 @@ def limit_numpy_threads(threads: int) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", str(threads))
 
 
+def _given_spans(file: Path | None, tiers: list[str]) -> "Cut | None":
+    if file is None:
+        if tiers:
+            raise UserError("--tier chooses among the tiers of --spans FILE. Give that too.")
+        return None
+    from fl_aver.inference.given_spans import spans_from
+
+    return spans_from(file, tiers)
+
+
+def _printed(answers: Iterable["Answer"], form: Format | None, as_json: bool, classes: Sequence[str]) -> bool:
+    """Whether all could be read."""
+    from fl_aver.inference.formats import annotation, table_lines
+
+    errors: list[str] = []
+
+    def noting(answer: "Answer") -> "Answer":
+        errors.extend(f"{answer.path}: {error}" for error in answer.errors)
+        return answer
+
+    if form is None:
+        for answer in map(noting, answers):
+            print(*([json.dumps(answer.as_json())] if as_json else map(escaped, _lines(answer))), sep="\n", flush=True)
+        return not errors
+    if form == Format.csv:
+        parts: Iterable[str] = table_lines(map(noting, answers), classes)
+    else:
+        usable = [answer for answer in map(noting, answers) if answer.prediction]
+        parts = [annotation(str(form), usable)] if usable else []
+    for part in parts:
+        # These files are UTF-8, whatever the terminal is.
+        sys.stdout.buffer.write(part.encode())
+        sys.stdout.buffer.flush()
+    for error in errors:
+        _note(f"Error: {error}")
+    return not errors
+
+
 def _lines(answer: "Answer") -> Iterator[str]:
+    place = f"{answer.path}, {answer.span} s" if answer.span else answer.path
     if answer.prediction is None:
-        yield f"{answer.path}: error: {answer.error}"
+        yield f"{place}: error: {answer.error}"
         return
-    yield f"{answer.path}: {_summary(answer.prediction)}"
+    yield f"{place}: {_summary(answer.prediction)}"
     for moment in answer.timeline:
         minutes, seconds = divmod(round(moment.start, 1), 60)
-        yield f"  {minutes:3.0f}:{seconds:04.1f}  {_summary(moment.prediction)}"
+        outcome = f"error: {moment.error}" if moment.error else _summary(moment.prediction)
+        yield f"  {minutes:3.0f}:{seconds:04.1f}  {f'{moment.speaker}: ' if moment.speaker else ''}{outcome}"
 
 
 def _summary(prediction: "Prediction") -> str:

@@ -1,0 +1,85 @@
+"""Cuts a long recording into turns of speech, at its pauses."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from fl_aver.corpus.utterance import Span
+from fl_aver.features.front_end import NoSignal
+from fl_aver.features.media import stretches
+from fl_aver.features.speech import FRAME_SECONDS, MUTED, REACH, SILENCE, STEADY, frame_levels
+from fl_aver.features.voice import RATE, speech_stretches
+
+# All in seconds. A shorter pause does not end a turn, unless the turn would be longer than the longest.
+PAUSE, LONGEST, SHORTEST = 0.5, 15.0, 0.2
+_BLOCK, _BREATH = 60.0, 0.1
+# In decibels below the loudest frame. Whatever is louder is never taken for the room's noise.
+_SURELY_SOUND = 20.0
+
+
+def turns_in(path: Path, pause: float = PAUSE, voices_only: bool = True) -> list[Span]:
+    """Each turn with a little of the quiet around it. Without `voices_only`, any sound makes a turn."""
+    heard: list[Span] = []
+    length = 0.0
+    for start, end, block in stretches(path, _BLOCK, sound_only=True):
+        length = end
+        with suppress(NoSignal):
+            heard += [Span(start + a, start + b) for a, b in _speech(block.sound(RATE), voices_only)]
+    turns = [turn for run in _runs(heard, pause) for turn in _short_enough(run) if turn.end - turn.start >= SHORTEST]
+    edges = [0.0, *((before.end + after.start) / 2 for before, after in pairwise(turns)), length]
+    return [
+        Span(round(max(turn.start - REACH, first), 3), round(min(turn.end + REACH, last), 3))
+        for turn, (first, last) in zip(turns, pairwise(edges), strict=False)
+    ]
+
+
+def _speech(samples: np.ndarray, voices_only: bool) -> Iterator[Span]:
+    """The detector hears each sound by itself, or it would miss a soft voice beside a loud one."""
+    sounds = _sounds(samples)
+    if not voices_only:
+        yield from sounds
+        return
+    for run in _runs(sounds, 2 * REACH):
+        start = max(run[0].start - REACH, 0)
+        part = samples[round(start * RATE) : round((run[-1].end + REACH) * RATE)]
+        for first, last in speech_stretches(part, _BREATH):
+            # The detector lingers after a voice, which would shorten the pause.
+            cut = (Span(max(sound.start, start + first), min(sound.end, start + last)) for sound in run)
+            yield from (span for span in cut if span.start < span.end)
+
+
+def _sounds(samples: np.ndarray) -> list[Span]:
+    levels = frame_levels(samples, RATE)
+    if (peak := levels.max(initial=MUTED)) < SILENCE:
+        return []
+    room = np.percentile(levels[levels > MUTED], 10)
+    loud = levels > min(room + STEADY, peak - _SURELY_SOUND)
+    changes = np.flatnonzero(np.diff(loud, prepend=False, append=False)) * FRAME_SECONDS
+    return [Span(*pair) for pair in changes.reshape(-1, 2).tolist()]
+
+
+def _runs(spans: Sequence[Span], pause: float) -> list[list[Span]]:
+    runs: list[list[Span]] = []
+    for span in spans:
+        if runs and span.start - runs[-1][-1].end < pause:
+            runs[-1].append(span)
+        else:
+            runs.append([span])
+    return runs
+
+
+def _short_enough(run: Sequence[Span]) -> Iterator[Span]:
+    """Cuts at the longest pause that is not near an end, or failing that into equal parts."""
+    start, end = run[0].start, run[-1].end
+    margin = (end - start) / 5
+    inner = [at for at in range(1, len(run)) if start + margin < run[at].start and run[at - 1].end < end - margin]
+    if end - start > LONGEST and inner:
+        cut = max(inner, key=lambda at: run[at].start - run[at - 1].end)
+        yield from _short_enough(run[:cut])
+        yield from _short_enough(run[cut:])
+    else:
+        yield from map(Span._make, pairwise(np.linspace(start, end, math.ceil((end - start) / LONGEST) + 1).tolist()))

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from fl_aver.features.turns import LONGEST, turns_in
+from tests.clips import tone, write_media
+from tests.sounds import NOT_SPEECH, RATE, hush, speech
+
+
+def test_each_voice_is_a_turn_however_soft_and_other_sounds_are_none(tmp_path):
+    # The second voice lies across the edge of a block.
+    parts = [hush(1), speech(), hush(55.5), 0.03 * speech(), hush(1), NOT_SPEECH["beeps"], hush(1), speech()]
+    edges = np.cumsum([0, *map(len, parts)]) / RATE
+    turns = turns_in(write_media(tmp_path / "a.wav", np.concatenate(parts)))
+    assert np.array(turns) == pytest.approx(edges[[[1, 2], [3, 4], [7, 8]]], abs=0.45)
+
+
+def test_a_short_pause_ends_a_turn_only_if_the_turn_is_long(tmp_path):
+    parts = [tone(2), hush(0.3), tone(2), hush(1), tone(10), hush(0.3), tone(8), hush(1), tone(40)]
+    turns = turns_in(write_media(tmp_path / "a.wav", np.concatenate(parts)), voices_only=False)
+    assert np.array(turns[:3]) == pytest.approx(np.array([(0, 4.6), (5, 15.45), (15.45, 23.9)]), abs=0.03)
+    assert len(turns) == 6
+    assert max(end - start for start, end in turns) < LONGEST
+
+
+def test_silence_has_no_turns(tmp_path):
+    assert turns_in(write_media(tmp_path / "a.wav", hush(3))) == []
