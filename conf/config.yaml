@@ -50,6 +50,7 @@ conditions:
 
 arms: [local, federated, centralized]  # and others: each client is scored with a model that is trained without it
 refit: false  # after the scores, train model/ on all recordings
+init: null  # a saved model to start from
 seeds: [0]
 device: auto
 threads: 1  # per client; it changes the last bits of a result, so every runtime honours it

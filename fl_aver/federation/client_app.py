@@ -25,6 +25,7 @@ from fl_aver.federation.strategies.sides import ClientRound
 from fl_aver.federation.updates import EXTRA, compress
 from fl_aver.tensors import under_prefix, with_prefix
 from fl_aver.training.client import Client
+from fl_aver.training.start import Start
 from fl_aver.training.store import PrivateStore
 
 
@@ -49,6 +50,8 @@ def forget_jobs() -> None:
 
 def introduce(request: Request) -> Payload:
     client, training = request.client, request.job.training
+    if "start" in request.fields:
+        Start(request.weights, request.fields["start"]).keep(client.workspace.cache_dir)
     # A client that conceals what it holds always takes part, if only with noise.
     conceals = request.job.privacy.conceals
     has = client.shares if request.job.joint else client.holds

@@ -21,6 +21,7 @@ from fl_aver.settings import plain
 from fl_aver.training.loop import learner_for
 from fl_aver.training.plan import Training
 from fl_aver.training.rounds import run_rounds
+from fl_aver.training.start import read_start
 from fl_aver.training.store import TrainingStore
 
 
@@ -43,7 +44,11 @@ def serve(grid: Grid, jobs: Iterable[Job], cache_dir: Path, device: str = "cpu")
         links: dict[Job, Link] = {}
         keys: dict[Training, str] = {}
         for job in dict.fromkeys(jobs):
-            links[job] = _meet(grid, replace(job, training=job.keyed(keys)))
+            question = Question("query.introduce")
+            if job.training.init and all(met.training.init != job.training.init for met in links):
+                start = read_start(cache_dir, job.training.init)
+                question = Question(question.action, {"start": start.classes}, start.tensors)
+            links[job] = _meet(grid, replace(job, training=job.keyed(keys)), question)
             if key := links[job].job.training.joint_key:
                 keys[job.training] = key
         for job, link in links.items():
@@ -54,7 +59,7 @@ def serve(grid: Grid, jobs: Iterable[Job], cache_dir: Path, device: str = "cpu")
     return outcomes
 
 
-def _meet(grid: Grid, job: Job) -> Link:
+def _meet(grid: Grid, job: Job, question: Question) -> Link:
     def read(node: Member, reply: Payload) -> Member:
         fields = reply.fields
         name, fingerprint = str(fields["name"]), str(fields["fingerprint"])
@@ -62,7 +67,7 @@ def _meet(grid: Grid, job: Job) -> Link:
 
     link = Link(grid, job, [Member(node, f"on node {node}") for node in grid.get_node_ids()])
     # Everyone must answer: the members are part of the key, so a study that lacked one could not be resumed with it.
-    members = link.patiently(lambda: list(link.ask(Question("query.introduce"), link.members, read, quorum=1)))
+    members = link.patiently(lambda: list(link.ask(question, link.members, read, quorum=1)))
     if not any(member.trains for member in members):
         name = job.training.name
         raise UserError(f"No client has any {name} to train on. Set {name}=none, or check the corpus with `inspect`.")

@@ -1,6 +1,7 @@
 """The settings of a study, checked before any work."""
 
 from dataclasses import replace
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -16,7 +17,7 @@ from fl_aver.federation.config import Federation
 from fl_aver.federation.privacy import Privacy
 from fl_aver.federation.runtime import Runtime
 from fl_aver.federation.strategies.strategy import Strategy
-from fl_aver.settings import Count, Positive, pluggable, settings
+from fl_aver.settings import Count, Positive, Whole, pluggable, settings
 from fl_aver.study.conditions import Conditions
 from fl_aver.training.decision import Fusion, Voting
 from fl_aver.training.plan import Personalisation, Stopping
@@ -43,6 +44,9 @@ class Study:
     conditions: Conditions = Conditions()
     arms: Annotated[tuple[Arm, ...], Field(min_length=1)] = ("local", "federated", "centralized")
     refit: bool = False
+    # A saved model to start from. Its digest is filled in once it is read, and is all that sites are told of its place.
+    init: Annotated[Path | None, Field(exclude_if=not_)] = None
+    init_digest: Annotated[Whole | None, Field(exclude_if=not_)] = None
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**63)], ...], Field(min_length=1)] = (0,)
     runtime: Annotated[Runtime, pluggable(Runtime)] = Runtime()
     device: Literal["auto", "cpu", "cuda"] = "auto"

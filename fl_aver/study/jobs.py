@@ -77,6 +77,7 @@ def jobs_at(
             sources=tuple(source.training for source in sources),
             sites=sites,
             without=place.without,
+            init=None if sources else study.init_digest,
         )
         federates = branch.federates and not (name in alone or (sources and alone))
         if joint := place.arm in ("federated", "others") and federates:

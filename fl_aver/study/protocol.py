@@ -8,6 +8,7 @@ from fl_aver.corpus.utterance import NO_SPEAKER, grouped, names_speakers
 from fl_aver.corpus.votes import agreement
 from fl_aver.study.config import Study
 from fl_aver.study.preparation import Population
+from fl_aver.study.saved_start import start_caveats
 
 
 def protocol(study: Study, population: Population) -> dict[str, Any]:
@@ -17,7 +18,7 @@ def protocol(study: Study, population: Population) -> dict[str, Any]:
         "corpus": corpus.title,
         "synthetic": corpus.synthetic,
         "licence": corpus.licence,
-        "caveats": [*corpus.caveats, *population.listing.notes],
+        "caveats": [*corpus.caveats, *population.listing.notes, *start_caveats(study)],
         "agreement": agreement(population.listing.votes.values()),
         "classes": list(population.classes),
         "split": " or ".join(dict.fromkeys(study.split.suited_to(own).title for own in parts)),

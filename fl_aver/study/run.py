@@ -29,6 +29,7 @@ from fl_aver.study.others import plan_others
 from fl_aver.study.output import check_same_recordings, claimed_output, recordings_key
 from fl_aver.study.preparation import Population, populate, prepare_corpus, readable_branches
 from fl_aver.study.protocol import protocol
+from fl_aver.study.saved_start import with_start
 from fl_aver.study.tables import left_out_caveats, tabulate
 from fl_aver.training.client import Workspace
 
@@ -58,7 +59,7 @@ def run_study(study: Study) -> Run:
 
 
 def _attempt(study: Study, workspace: Workspace) -> Run:
-    config = plain(study)
+    config, study = plain(study), with_start(study, workspace.cache_dir)
     timings: dict[str, float] = {}
     with _timed(timings, "features"):
         listing = prepare_corpus(study, workspace, check_split=True)

@@ -24,6 +24,7 @@ from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
 from fl_aver.training.sharing import private_names, returns_totals, shareable
 from fl_aver.training.site_head import fit_site_head, with_centred_sums
+from fl_aver.training.start import absorbable, averaged_head, first_weights
 from fl_aver.training.store import TOTALS, PrivateStore, Record, TrainingStore
 
 # Thousands of clients may ask for one store, and building paths is slow.
@@ -107,7 +108,8 @@ class Client:
         learner, weights = self.learner(training), self.with_private(training, step.number - 1, shared)
         totals = learner.measure(weights, step.stage, self._used(training, "train"))
         if training.personalisation.private:
-            absorbed = learner.absorb(weights, step.stage, totals)
+            first = first_weights(training, self.workspace.cache_dir)
+            absorbed = learner.absorb(weights, step.stage, absorbable(totals, learner.network, first))
             self._keep_private(training, step, absorbed)
             totals = shareable(totals, learner.network, training, learner.initial | weights, absorbed)
         returned = returns_totals(training, learner.network) and step.stage == learner.network.stages[-1]
@@ -165,6 +167,8 @@ class Client:
             if fitted := fit_site_head(self.learner(training), shared, totals, examples, sent):
                 own = fitted.tensors
                 save_tensors(personal.held_out, {"scores": fitted.held_out})
+        if "head.weight" in own:
+            own |= averaged_head(training, self.workspace.cache_dir, shared | own)
         epochs = training.personalisation.finetune_epochs
         if epochs and len(examples := self.examples(training, "train")):
             seed = derive_seed("fine-tuning", training.seed, training.fold, self.name)
@@ -249,7 +253,9 @@ class Client:
         return (self.shared_examples if training.joint_key else self.examples)(training, subset)
 
     def with_private(self, training: Training, number: int, shared: Tensors) -> Tensors:
-        return shared | self.private_store(training).after(number) if training.personalisation.private else shared
+        if not training.personalisation.private:
+            return shared
+        return first_weights(training, self.workspace.cache_dir) | shared | self.private_store(training).after(number)
 
     def _keep_private(self, training: Training, step: Step, weights: Tensors) -> None:
         names = private_names(self.learner(training).network, training.personalisation)

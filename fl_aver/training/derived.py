@@ -78,7 +78,7 @@ def _read(client: Holder, source: Training, branch: Joined, utterances: Sequence
 def _generated(client: Holder, training: Training, generator: Generator, real: Examples) -> list[np.ndarray]:
     """One new window for each real one, from a generator that is fitted to these alone."""
     # No term of the federation is in its key, so the arms of a study share one generator for each client.
-    alone = replace(training, joint_key=None, personalisation=Personalisation(), stopping=Stopping())
+    alone = replace(training, init=None, joint_key=None, personalisation=Personalisation(), stopping=Stopping())
     fitting = replace(alone, branch=generator, rounds=1, local_epochs=generator.epochs)
 
     def make() -> list[np.ndarray]:

@@ -56,6 +56,8 @@ class Training:
     sites: Annotated[bool, Field(exclude_if=not_)] = False
     # The client that takes no part, and is scored with what the others learn.
     without: Annotated[str, Field(exclude_if=not_)] = ""
+    # The digest of the saved model that it starts from.
+    init: Annotated[Whole | None, Field(exclude_if=not_)] = None
     # The rest is set in a federated training alone. The server derives its key from all that its members hold.
     joint_key: Key | None = None
     personalisation: Personalisation = Personalisation()

@@ -12,6 +12,7 @@ from fl_aver.training.cancellation import stop_if_cancelled
 from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Step, Stopping, Training
 from fl_aver.training.sharing import private_names, returns_totals
+from fl_aver.training.start import absorbable, averaged_head, first_weights
 from fl_aver.training.store import Record, TrainingStore
 
 # Steps that are quicker than this share a checkpoint. An error or Ctrl-C still keeps all that are finished.
@@ -94,7 +95,8 @@ def run_rounds(
     """
     private = private_names(learner.network, training.personalisation)
     shared = [name for name in learner.initial if name not in private]
-    state = _Checkpoint.load(store) if store.checkpoint.exists() else _Checkpoint(learner.initial)
+    first = first_weights(training, store.cache_dir)
+    state = _Checkpoint.load(store) if store.checkpoint.exists() else _Checkpoint(learner.initial | first)
     # One order of tensors, after a resume too, since some strategies sum over them.
     state.weights = {name: state.weights[name] for name in shared}
     steps = len(learner.network.stages) + (training.rounds if training.branch.descends else 0)
@@ -133,8 +135,11 @@ def _next(
         progress.absent = sorted({*progress.absent, *(record.client for record in records if record.left_out)})
         if last and returns_totals(training, learner.network):
             save_tensors(store.totals, totals, {"absent": [record.client for record in records if record.left_out]})
+        totals = absorbable(totals, learner.network, first_weights(training, store.cache_dir))
         absorbed = learner.absorb(state.weights, step.stage, totals)
         state.weights = {name: absorbed[name] for name in state.weights}
+        if last:
+            state.weights |= averaged_head(training, store.cache_dir, state.weights)
     else:
         step = Step(
             number=number,

@@ -30,7 +30,7 @@ class Record:
 
 class TrainingStore:
     def __init__(self, cache_dir: Path, key: str) -> None:
-        self.folder = cache_dir / "trainings" / key
+        self.cache_dir, self.folder = cache_dir, cache_dir / "trainings" / key
         self.checkpoint = self.folder / "checkpoint.safetensors"
         self.model = self.folder / "model.safetensors"
         # The last stage's sums, which clients get back. They never become part of a saved model.
