@@ -12,6 +12,7 @@ from fl_aver.errors import exit_on_failure
 from fl_aver.flower_app.commands import flower_app
 from fl_aver.inference.commands import export, predict
 from fl_aver.live.commands import live
+from fl_aver.model_commands import ConfigDir, adapt, evaluate
 from fl_aver.startup import begin_command
 
 # Typer would escape the brackets in its help for Rich, even with the markup off.
@@ -28,7 +29,6 @@ app.add_typer(server, name="server")
 app.add_typer(client, name="client")
 
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings, as in dataset=ravdess dataset.root=DIR.")]
-ConfigDir = Annotated[Path | None, typer.Option("--config-dir", "-cd", help="A folder with config groups of your own.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -121,7 +121,7 @@ def cache(
     print(cache_dir, *(f"{kind}: {size / GB:.2f} GB" for kind, size in cache_sizes(cache_dir).items()), sep="\n  ")
 
 
-for command in (predict, export, live, flower_app):
+for command in (evaluate, adapt, predict, export, live, flower_app):
     app.command()(command)
 
 

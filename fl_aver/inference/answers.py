@@ -16,6 +16,7 @@ from fl_aver.errors import UserError
 from fl_aver.features.container import TAKE
 from fl_aver.features.front_end import BrokenMedia
 from fl_aver.features.media import FileRecording, duration, recordings_of, stretches
+from fl_aver.features.remembering import Remembering
 from fl_aver.features.turns import PAUSE, turns_in
 from fl_aver.inference.predictor import Prediction, Predictor, Probabilities
 
@@ -96,6 +97,25 @@ def predict_files(
         yield from map(answer, files)
         if not files:
             yield Answer(path, error="the folder holds no files that this model reads")
+
+
+def enrolled_from(predictor: Predictor, folder: Path, note: Callable[[str], None]) -> Predictor:
+    """The model for the person whose clips are in the folder. `note` is told of those that are of no use."""
+    if not folder.is_dir():
+        raise UserError(f"--enrol takes a folder of one person's clips, and '{folder}' is none.")
+    clips = []
+    for path in (path for path in scan(folder).files if suffix(path) in RECORDINGS | PICTURES):
+        try:
+            windows, no_signal = predictor.read(Remembering(FileRecording(path, (path,))))
+        except BrokenMedia as damage:
+            windows, no_signal = {}, {"": str(damage)}
+        if not windows:
+            note(f"Not enrolled from {path}: {'; '.join(no_signal.values())}")
+        clips.append(windows)
+    personal = predictor.enrolled(clips)
+    assert personal.enrolment is not None
+    note(personal.enrolment.summary)
+    return personal
 
 
 def at_pauses(pause: float = PAUSE, voices_only: bool = True) -> Cut:
@@ -190,6 +210,7 @@ def _overall(parts: list[Prediction]) -> Prediction:
         {name: _mean([part.branches[name] for part in parts if name in part.branches]) for name in heard},
         {name: reason for part in parts for name, reason in part.no_signal.items() if name not in heard},
         max(filter(None, (part.several_faces for part in parts)), key=lambda faces: faces.count, default=None),
+        tuple(name for name in heard if fmean(name in p.unfamiliar for p in parts if name in p.branches) > 0.5),
     )
 
 

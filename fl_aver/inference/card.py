@@ -18,7 +18,7 @@ _WEIGHT_LICENCES = {
 }
 _LIMITS = """\
 - It reads expression, not what a person feels. Most corpora are acted, and everyday speech is far harder.
-- It always picks one of the classes above. Its probabilities are not calibrated.
+- It always picks one of the classes above.
 - The scores hold for people, languages, microphones and cameras like those of its corpus. Measure it on yours.
 - It expects one person, facing the camera. Music or other sounds can pass for a voice.
 - Use it on people only with their consent. Some laws restrict emotion recognition, as the EU's AI Act does at work
@@ -47,9 +47,31 @@ def _model(bundle: Bundle) -> Iterator[str]:
     yield f"- Branches: {', '.join(branches)}"
     yield f"- Training: the {facts['arm']} arm, seed {facts['seed']}"
     yield f"- Recordings that it has seen: {_seen(facts)}"
+    for adapted in facts.get("adapted", ()):
+        yield f"- {_text(' '.join(adaptation_lines(adapted)))}"
+    if facts.get("adapted"):
+        yield "- The rest of this card is about the model before that. No privacy guarantee covers those recordings."
+    calibrated = bundle.default_client in bundle.temperatures
+    yield f"- Confidence: {'calibrated on training speakers who were held out' if calibrated else 'not calibrated'}"
     if bundle.personal:
         yield f"- Each client has its own model: {_text(', '.join(bundle.clients))}."
         yield f"  The default is {_text(bundle.default_client)}; `--client` chooses another."
+
+
+def adaptation_lines(facts: dict[str, Any]) -> Iterator[str]:
+    """What `fl-aver adapt` did, and whether it helped."""
+    yield (
+        f"Adapted to {facts['labelled']:,} labelled and {facts['unlabelled']:,} unlabelled recordings of "
+        f"{facts['corpus']}, for the classes {', '.join(facts['classes'])}."
+    )
+    if not (check := facts["held_out"]):
+        yield "Whether that helped is not known: it takes labelled recordings of two speakers or more to tell."
+        return
+    change = check["after"] - check["before"]
+    yield (
+        f"Adapting {'helped' if change > 0 else 'did not help'}: on {check['speakers']:,} speakers who were held out "
+        f"in turn, UAR went from {check['before']:.1%} to {check['after']:.1%} ({check['utterances']:,} recordings)."
+    )
 
 
 def _seen(facts: dict[str, Any]) -> str:

@@ -43,13 +43,16 @@ def predict(
     tier: Annotated[list[str] | None, typer.Option(help="A tier of --spans to use. It may be repeated.")] = None,
     form: Annotated[Format | None, typer.Option("--format", case_sensitive=False, help="Print the answer so.")] = None,
     text: Annotated[str | None, typer.Option(help="What is said, for a model with a text branch.")] = None,
+    enrol: Annotated[
+        Path | None, typer.Option(help="A folder with about ten clips of this person, of mixed emotions.")
+    ] = None,
     check: Annotated[bool, typer.Option(help="Give no signal unless a voice or a face is found.")] = True,
     threads: Annotated[int, typer.Option(min=1, max=256, help="The threads that run the networks.")] = 1,
 ) -> None:
     """Tell the emotion in recordings. The exit status is 1 if a file could not be read."""
     limit_numpy_threads(threads)
 
-    from fl_aver.inference.answers import PAUSE, at_pauses, predict_files
+    from fl_aver.inference.answers import PAUSE, at_pauses, enrolled_from, predict_files
     from fl_aver.inference.formats import one_recording
     from fl_aver.inference.predictor import load_model
 
@@ -69,6 +72,8 @@ def predict(
         _note("This model was trained on a synthetic corpus. Its answers on real recordings mean nothing.")
     if text is not None and "text" not in predictor.modalities:
         _note("This model has no text branch, so --text is not used.")
+    if enrol:
+        predictor = enrolled_from(predictor, enrol, _note)
     if turns:
         # The voice detector does not take every generated voice for one.
         cut = at_pauses(pause or PAUSE, voices_only=check and not predictor.bundle.synthetic)
@@ -149,6 +154,7 @@ def _lines(answer: "Answer") -> Iterator[str]:
 def _summary(prediction: "Prediction") -> str:
     parts = [f"{name}: {_likeliest(probabilities)}" for name, probabilities in prediction.branches.items()]
     parts += [f"{name}: {reason}" for name, reason in prediction.no_signal.items()]
+    parts += [f"unfamiliar {name}" for name in prediction.unfamiliar]
     if faces := prediction.several_faces:
         left, top, width, height = faces.read
         parts.append(
