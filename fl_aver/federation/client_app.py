@@ -85,7 +85,7 @@ def train(request: Request) -> Payload:
     if used is not None and (local.state or _states(request).folder.exists()):
         _states(request).keep(replace(step, best=used), local.state)
     metrics = dict(update.metrics)
-    fields = {"loss": metrics.pop("loss"), "examples": update.examples} | ({"metrics": metrics} if metrics else {})
+    fields = {"loss": metrics.pop("loss"), "examples": int(update.examples)} | ({"metrics": metrics} if metrics else {})
     change = compress(update.change, job.federation.upload, client.learner(job.training).parameters.keys())
     return Payload(fields, change | with_prefix(EXTRA, {name: np.asarray(a) for name, a in update.extra.items()}))
 

@@ -4,9 +4,9 @@ Privacy is two steps on the way. `masks` turns the clients' replies into their s
 differential privacy asks for noisy sums, from which an `Estimator` works out what exact ones would have given.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 from typing import TypeVar
@@ -21,6 +21,7 @@ from fl_aver.federation.protection.estimates import Estimator
 from fl_aver.federation.protection.masking_server import MaskedSum
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, check_masking
 from fl_aver.federation.protection.summands import CONTRIBUTE, OPEN_ACTIONS
+from fl_aver.federation.sampling import Sample, draw
 from fl_aver.federation.strategies.sides import ServerRound
 from fl_aver.federation.updates import (
     EXTRA,
@@ -33,7 +34,6 @@ from fl_aver.federation.updates import (
     restore,
     weighted_mean,
 )
-from fl_aver.hashing import random_stream
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors, under_prefix, with_prefix
 from fl_aver.training.loop import Learner
@@ -44,37 +44,12 @@ from fl_aver.training.store import Record
 T = TypeVar("T")
 
 
-@dataclass
-class Sample:
-    """The clients of a step, and the records of those whose answers were used."""
-
-    step: Step
-    drawn: Sequence[Member]
-    # Those of them that do not simulate a drop-out.
-    present: Sequence[Member]
-    # Whether it was drawn from more clients than that.
-    is_part: bool
-    records: dict[str, Record] = field(default_factory=dict)
-
-    def only(self, keep: Callable[[Member], bool]) -> "Sample":
-        return Sample(self.step, list(filter(keep, self.drawn)), list(filter(keep, self.present)), self.is_part)
-
-    def note(self, member: Member, seconds: float, size: int) -> None:
-        record = self.records.setdefault(member.name, Record(member.name, self.step.round, 0.0))
-        record.seconds += seconds
-        record.bytes_sent += size
-
-    def history(self) -> list[Record]:
-        absent = [member.name for member in self.present if member.name not in self.records]
-        return [*self.records.values(), *(Record(name, self.step.round, 0.0, left_out=True) for name in absent)]
-
-
 class FederatedCohort:
     def __init__(self, link: Link, learner: Learner) -> None:
         self.link, self.job, self.privacy = link, link.job, link.job.privacy
         self._parameters = set(learner.parameters)
         self._trainers = [member for member in link.members if member.trains]
-        privacy = self.privacy
+        self._sample, privacy = partial(draw, self.job, self._trainers), self.privacy
         self._estimator = Estimator(self.job, learner, privacy) if isinstance(privacy, DifferentialPrivacy) else None
         if privacy.masks:
             self._check_sizes()
@@ -121,17 +96,6 @@ class FederatedCohort:
         answers = self.link.patiently(lambda: list(self._ask(sample, "validation", weights, read, quorum=0)))
         return {name: validation for names, validation in answers for name in names}
 
-    def _sample(self, step: Step) -> Sample:
-        """Everyone gives statistics; a seeded sample trains in a round."""
-        members, federation, training = self._trainers, self.job.federation, self.job.training
-        if not step.round:
-            return Sample(step, members, members, is_part=False)
-        random = random_stream("sampling", training.seed, training.fold, step.round)
-        count = max(int(federation.fraction * len(members) + 1e-9), 1)
-        drawn = [members[index] for index in np.sort(random.choice(len(members), count, replace=False))]
-        stays = random.random(count) >= federation.dropout
-        return Sample(step, drawn, [m for m, stay in zip(drawn, stays, strict=True) if stay], count < len(members))
-
     def _fewest(self, sample: Sample) -> int:
         return self.privacy.fewest(len(sample.drawn), self.job.federation.quorum) if self.privacy.masks else 1
 
@@ -154,6 +118,7 @@ class FederatedCohort:
         sample = replace(sample, present=[member for member in sample.present if member.name in configs], records={})
         if len(sample.present) < self._fewest(sample):
             return {}, server, sample
+        sent = weights | with_prefix(EXTRA, strategy.broadcast(server))
         like = weights | with_prefix(EXTRA, strategy.expected_extra(server))
         counters = [name for name, array in weights.items() if not is_real(array)]
         moves: list[Update] = []
@@ -168,11 +133,11 @@ class FederatedCohort:
             return Update(change, checked_count(fields["examples"], 1), under_prefix(EXTRA, tensors), metrics)
 
         def updates() -> Iterator[Update]:
-            tensors = weights | with_prefix(EXTRA, strategy.broadcast(server))
-            for names, update in self._ask(sample, "change", tensors, read, personal):
+            for names, update in self._ask(sample, "change", sent, read, personal):
                 for name in names:
                     sample.records[name].loss = update.metrics["loss"]
-                moves.append(Update({name: update.change.pop(name) for name in counters}, update.examples))
+                if counters:
+                    moves.append(Update({name: update.change.pop(name) for name in counters}, update.examples))
                 yield update._replace(clients=names)
 
         personal = {}

@@ -39,9 +39,12 @@ def is_real(array: np.ndarray) -> bool:
 def change_between(before: Tensors, after: Tensors, scale: float = 1.0) -> Tensors:
     """An integer buffer moves by one at most. It counts rounds, since a count of steps would tell a client's size."""
     change = {name: np.asarray(after[name] - array) for name, array in before.items()}
-    if scale != 1:
-        change |= {name: np.asarray(array * scale) for name, array in change.items() if is_real(array)}
-    return change | {name: np.asarray(np.sign(array)) for name, array in change.items() if not is_real(array)}
+    for name, array in change.items():
+        if not is_real(array):
+            change[name] = np.asarray(np.sign(array))
+        elif scale != 1:
+            change[name] = np.asarray(array * scale)
+    return change
 
 
 def weighted_mean(updates: Iterable[Update]) -> Update:

@@ -28,8 +28,8 @@ class Learner:
         self.branch, self.classes, self.threads, self.device = branch, classes, threads, device
         with reproducibly(threads, seed):
             self.network = branch.network(classes)
-        self.initial = self._weights()
-        self.network.to(device)
+        self.initial = _arrays(self.network.state_dict())
+        self._state = self.network.to(device).state_dict()
         self.parameters = dict(self.network.named_parameters())
         self._generator = torch.Generator(device)
         if self.network.static:
@@ -92,6 +92,7 @@ class Learner:
             self.network.absorb(stage, {name: torch.tensor(v, device=self.device) for name, v in totals.items()})
             # A stage may have replaced some tensors, and a recording knows them by address.
             self.parameters, self._graphed = dict(self.network.named_parameters()), None
+            self._state = self.network.state_dict()
             return self._weights()
 
     def known_classes(self, weights: Tensors) -> np.ndarray:
@@ -133,7 +134,7 @@ class Learner:
 
     def _load(self, weights: Tensors, training: bool = False) -> None:
         """Tensors that `weights` lacks take their initial values."""
-        state = self.network.state_dict()
+        state = self._tensors()
         for name, array in (self.initial | weights).items():
             if name not in state or state[name].shape != array.shape:
                 raise ValueError(f"The network has no tensor '{name}' of shape {array.shape}.")
@@ -144,7 +145,11 @@ class Learner:
         self.network.train(training)
 
     def _weights(self) -> Tensors:
-        return _arrays(self.network.state_dict())
+        return _arrays(self._tensors())
+
+    def _tensors(self) -> Mapping[str, Tensor]:
+        """Listing them takes a twentieth of a small client's time. Only a buffer can be replaced by a step."""
+        return self._state if self._state.keys() == self.parameters.keys() else self.network.state_dict()
 
 
 def _arrays(tensors: Mapping[str, Tensor]) -> Tensors:
