@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from pathlib import PurePath
 
 from fl_aver.corpus.utterance import grouped
 from fl_aver.errors import UserError, suggestion
@@ -76,6 +77,12 @@ def matching(
             raise UserError(f"{option}: the corpus has no '{name}'. {suggestion(name, known)}")
         found.update(matches)
     return found
+
+
+def shared_ending(one: PurePath, other: PurePath) -> int:
+    """How many names at the ends of two paths are the same."""
+    alike = [folded(a) == folded(b) for a, b in zip(reversed(one.parts), reversed(other.parts), strict=False)]
+    return [*alike, False].index(False)
 
 
 def some(items: Iterable[str], most: int = 12) -> str:

@@ -66,6 +66,10 @@ class Split(Plugin, ABC):
     def test_sets(self, utterances: Sequence[Utterance], seed: int) -> list[set[str]]:
         """The ids of each fold's test utterances."""
 
+    def notes(self, utterances: Sequence[Utterance]) -> tuple[str, ...]:
+        """What a report on these utterances must tell of the split."""
+        return ()
+
     def share_out(self, pool: Holding, deal: Dealer, fold: int) -> dict[str, Holding]:
         """Sets validation utterances aside from the pool's training utterances, and deals."""
         return deal(holding_out(pool, self._validation_takes(pool, deal.seed, fold)))

@@ -6,7 +6,7 @@ from pathlib import Path, PureWindowsPath
 from fl_aver.corpus.defects import defect
 from fl_aver.corpus.labels import known_labels
 from fl_aver.corpus.manifest import takes_in
-from fl_aver.corpus.names import folded
+from fl_aver.corpus.names import shared_ending
 from fl_aver.corpus.table import Row, read_table
 from fl_aver.corpus.tiers import ANNOTATIONS, emotion_tiers, named_tiers, read_tiers
 from fl_aver.corpus.times import checked_span, decimal_mark, span_of, span_take
@@ -57,9 +57,7 @@ def _without_labels(row: Row) -> Row:
 
 def _shared_parts(written: str, path: Path) -> int:
     """How many names at the end of a row's path are those of the recording. -1 if it is another file."""
-    pairs = zip(reversed(PureWindowsPath(written).parts), reversed(path.absolute().parts), strict=False)
-    alike = [folded(one) == folded(other) for one, other in pairs]
-    return [*alike, False].index(False) or (-1 if written else 0)
+    return shared_ending(PureWindowsPath(written), path.absolute()) or (-1 if written else 0)
 
 
 def _intervals(file: Path, recording: Path | None, wanted: Sequence[str]) -> Iterator[Utterance]:
