@@ -58,7 +58,7 @@ class Sites(Corpus):
             entries = plain_yaml.parse(file.read_bytes())
         except ValueError as error:
             raise UserError(
-                f"'{self.root}' is not valid YAML: {error}. A pattern that starts with * or {{ needs quotes."
+                f"'{self.root}' is not valid YAML: {error}. Indent with spaces, and mind that a pattern needs quotes."
             ) from error
         if not isinstance(entries, dict) or not entries:
             raise UserError(f"'{self.root}' lists no sites. Give each an entry, {_EXAMPLE}.")
@@ -102,7 +102,7 @@ def _reader(entry: Any, folder: Path) -> Corpus:
 
 def _target(dataset: str) -> str:
     """The class of a shipped reader. A user's own is named in full, as in mylab.corpus.Flat."""
-    if "." in dataset:
+    if "." in dataset.strip("."):
         return dataset
     targets = {
         file.name.removesuffix(".yaml"): plain_yaml.parse(file.read_bytes()).get("_target_")
@@ -110,6 +110,6 @@ def _target(dataset: str) -> str:
         if file.name.endswith(".yaml")
     }
     readers = {name: target for name, target in targets.items() if target and name not in _MADE_OF_OTHERS}
-    if dataset not in readers:
+    if (dataset := folded(dataset)) not in readers:
         raise UserError(f"a site's dataset cannot be '{dataset}'. {suggestion(dataset, readers)}")
     return readers[dataset]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from fl_aver.corpus.names import folded
 from fl_aver.corpus.utterance import NO_SPEAKER, UNLABELLED, Span, Utterance
 
 # A span that is shorter was given in another unit, or made by a slip of the mouse.
@@ -44,7 +45,7 @@ def span_take(path: Path, span: Span, speaker: str = "", text: str = "") -> Utte
 
 
 def _plain(cell: str) -> str:
-    return " ".join(cell.lower().removesuffix("s").split()).replace("\u2019", "'")
+    return folded(cell).removesuffix("s").strip().replace("\u2019", "'")
 
 
 def _seconds(cell: str, column: str, mark: str) -> float:

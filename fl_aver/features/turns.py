@@ -1,28 +1,31 @@
 """Cuts a long recording into turns of speech, at its pauses."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from fl_aver.corpus.utterance import Span
-from fl_aver.features.front_end import NoSignal
-from fl_aver.features.media import stretches
+from fl_aver.corpus.times import span_take
+from fl_aver.corpus.utterance import Span, Utterance
+from fl_aver.features.front_end import NoSignal, Recording
+from fl_aver.features.media import duration, recordings_of, stretches
 from fl_aver.features.speech import FRAME_SECONDS, MUTED, REACH, SILENCE, STEADY, frame_levels
 from fl_aver.features.voice import RATE, speech_stretches
 
 # All in seconds. A shorter pause does not end a turn, unless the turn would be longer than the longest.
 PAUSE, LONGEST, SHORTEST = 0.5, 15.0, 0.2
 _BLOCK, _BREATH = 60.0, 0.1
+# A face shows an emotion for about so long before and after the words.
+_EXPRESSION = 1.0
 # In decibels below the loudest frame. Whatever is louder is never taken for the room's noise.
 _SURELY_SOUND = 20.0
 
 
 def turns_in(path: Path, pause: float = PAUSE, voices_only: bool = True) -> list[Span]:
-    """Each turn with a little of the quiet around it. Without `voices_only`, any sound makes a turn."""
+    """Without `voices_only`, any sound makes a turn."""
     heard: list[Span] = []
     length = 0.0
     for start, end, block in stretches(path, _BLOCK, sound_only=True):
@@ -30,9 +33,41 @@ def turns_in(path: Path, pause: float = PAUSE, voices_only: bool = True) -> list
         with suppress(NoSignal):
             heard += [Span(start + a, start + b) for a, b in _speech(block.sound(RATE), voices_only)]
     turns = [turn for run in _runs(heard, pause) for turn in _short_enough(run) if turn.end - turn.start >= SHORTEST]
+    return _widened(turns, REACH, length)
+
+
+def turn_takes(
+    path: Path, modalities: Collection[str], pause: float = PAUSE, voices_only: bool = True
+) -> Iterator[tuple[Utterance, Recording]]:
+    """Each turn with its recording, of which `modalities` are read ahead."""
+    if not (turns := turns_in(path, pause, voices_only)):
+        return
+    around = _widened(turns, _EXPRESSION - REACH, max(duration(path), turns[-1].end))
+    sounds = recordings_of((span_take(path, span) for span in turns), {"audio"} & {*modalities})
+    sights = recordings_of((span_take(path, span) for span in around), {"video"} & {*modalities})
+    for (take, heard), (_, seen) in zip(sounds, sights, strict=True):
+        yield take, _Turn(heard, seen)
+
+
+class _Turn:
+    def __init__(self, heard: Recording, seen: Recording) -> None:
+        self._heard, self._seen = heard, seen
+
+    def sound(self, rate: int) -> np.ndarray:
+        return self._heard.sound(rate)
+
+    def frames(self, every: float, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
+        return self._seen.frames(every, size)
+
+    def text(self) -> str:
+        return self._heard.text()
+
+
+def _widened(turns: Sequence[Span], margin: float, length: float) -> list[Span]:
+    """Two turns share the pause between them."""
     edges = [0.0, *((before.end + after.start) / 2 for before, after in pairwise(turns)), length]
     return [
-        Span(round(max(turn.start - REACH, first), 3), round(min(turn.end + REACH, last), 3))
+        Span(round(max(turn.start - margin, first), 3), round(min(turn.end + margin, last), 3))
         for turn, (first, last) in zip(turns, pairwise(edges), strict=False)
     ]
 

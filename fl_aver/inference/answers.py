@@ -1,7 +1,7 @@
 """Predicts for files and folders, with a timeline for each long recording."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,15 +9,13 @@ from statistics import fmean
 from typing import Any
 
 from fl_aver.corpus.defects import defect, unreadable
-from fl_aver.corpus.times import span_take
 from fl_aver.corpus.tree import PICTURES, RECORDINGS, TABLES, scan, suffix
 from fl_aver.corpus.utterance import NO_SPEAKER, Skipped, Span, Utterance, grouped
 from fl_aver.errors import UserError
 from fl_aver.features.container import TAKE
-from fl_aver.features.front_end import BrokenMedia
+from fl_aver.features.front_end import BrokenMedia, Recording
 from fl_aver.features.media import FileRecording, duration, recordings_of, stretches
 from fl_aver.features.remembering import Remembering
-from fl_aver.features.turns import PAUSE, turns_in
 from fl_aver.inference.predictor import Prediction, Predictor, Probabilities
 
 # In seconds: a recording longer than the first gets a timeline, in stretches about as long as a corpus's takes.
@@ -25,8 +23,8 @@ LONG, STRETCH = 15.0, 3.0
 _TEXT = ".txt"
 _LONGEST_TEXT_BYTES = 100_000
 
-# Gives the spans of a recording.
-Cut = Callable[[Path], Sequence[Utterance]]
+# Gives the spans of a file with their recordings, of which it reads the given modalities ahead.
+Cut = Callable[[Path, Collection[str]], Iterable[tuple[Utterance, Recording]]]
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def predict_files(
     """One answer for each file, each media file under a folder and each take of a manifest. A bad one stops no other.
 
     `every` asks for a timeline in stretches of that many seconds, and `cut` for one in the spans that it gives, as
-    `at_pauses` and `given_spans.spans_from` do. `text` is what is said in the files.
+    `turns.turn_takes` and `given_spans.spans_from` do. `text` is what is said in the files.
     """
     # Beside recordings, a text file is more likely a note than something to judge.
     wanted = {_TEXT} if predictor.modalities == ("text",) else set()
@@ -118,11 +116,6 @@ def enrolled_from(predictor: Predictor, folder: Path, note: Callable[[str], None
     return personal
 
 
-def at_pauses(pause: float = PAUSE, voices_only: bool = True) -> Cut:
-    """Cuts a recording into turns of speech."""
-    return lambda path: [span_take(path, span) for span in turns_in(path, pause, voices_only)]
-
-
 def _answer(predictor: Predictor, path: Path, every: float | None, text: str | None, cut: Cut | None) -> Answer:
     try:
         if suffix(path) == _TEXT:
@@ -131,7 +124,7 @@ def _answer(predictor: Predictor, path: Path, every: float | None, text: str | N
         timeline: tuple[Moment, ...] = ()
         could_be_take = seconds <= TAKE.seconds and path.stat().st_size <= TAKE.gigabytes * 1e9
         if cut:
-            timeline = tuple(moment for _, moment in _span_moments(predictor, cut(path)))
+            timeline = tuple(moment for _, moment in _span_moments(predictor, partial(cut, path)))
         elif seconds > (LONG if every is None else 0) or not could_be_take:
             parts = stretches(path, STRETCH if every is None else every, sound_only="video" not in predictor.modalities)
             timeline = tuple(Moment(start, end, predictor.predict(part)) for start, end, part in parts)
@@ -143,10 +136,12 @@ def _answer(predictor: Predictor, path: Path, every: float | None, text: str | N
         return Answer(path, error=str(damage))
 
 
-def _span_moments(predictor: Predictor, takes: Iterable[Utterance]) -> Iterator[tuple[Utterance, Moment]]:
+def _span_moments(
+    predictor: Predictor, takes: Callable[[Collection[str]], Iterable[tuple[Utterance, Recording]]]
+) -> Iterator[tuple[Utterance, Moment]]:
     # A text branch hears the sound, to recognise its words.
     read = {"audio" if modality == "text" else modality for modality in predictor.modalities}
-    for take, recording in recordings_of(takes, read):
+    for take, recording in takes(read):
         start, end = take.span or (0, 0)
         try:
             yield take, Moment(start, end, predictor.predict(recording), _speaker(take))
@@ -174,7 +169,7 @@ def _manifest_answers(predictor: Predictor, table: Path, answer: Callable[..., A
         elif entry.span is None:
             yield replace(answer(file, **{"text": entry.text} if entry.text else {}), speaker=_speaker(entry))
         else:
-            moments.update(_span_moments(predictor, spans.pop(entry.audio, ())))
+            moments.update(_span_moments(predictor, partial(recordings_of, spans.pop(entry.audio, ()))))
             found = moments.pop(entry)
             prediction = None if found.error else found.prediction
             yield Answer(file, prediction, error=found.error, span=entry.span, speaker=found.speaker)

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +53,8 @@ def predict(
     """Tell the emotion in recordings. The exit status is 1 if a file could not be read."""
     limit_numpy_threads(threads)
 
-    from fl_aver.inference.answers import PAUSE, at_pauses, enrolled_from, predict_files
+    from fl_aver.features.turns import PAUSE, turn_takes
+    from fl_aver.inference.answers import enrolled_from, predict_files
     from fl_aver.inference.formats import one_recording
     from fl_aver.inference.predictor import load_model
 
@@ -76,7 +78,7 @@ def predict(
         predictor = enrolled_from(predictor, enrol, _note)
     if turns:
         # The voice detector does not take every generated voice for one.
-        cut = at_pauses(pause or PAUSE, voices_only=check and not predictor.bundle.synthetic)
+        cut = partial(turn_takes, pause=pause or PAUSE, voices_only=check and not predictor.bundle.synthetic)
     if not _printed(predict_files(predictor, files, every, text, cut), form, as_json, predictor.classes):
         raise typer.Exit(1)
 

@@ -1,6 +1,6 @@
 """What a user lists for `predict`: the takes of a manifest, or the spans of a table, a TextGrid or an ELAN file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from fl_aver.corpus.defects import defect
@@ -13,7 +13,8 @@ from fl_aver.corpus.times import checked_span, decimal_mark, span_of, span_take
 from fl_aver.corpus.tree import suffix
 from fl_aver.corpus.utterance import Skipped, Utterance, grouped
 from fl_aver.errors import UserError
-from fl_aver.features.front_end import BrokenMedia
+from fl_aver.features.front_end import BrokenMedia, Recording
+from fl_aver.features.media import recordings_of
 
 
 def manifest_takes(table: Path) -> list[Utterance | Skipped]:
@@ -23,13 +24,20 @@ def manifest_takes(table: Path) -> list[Utterance | Skipped]:
     return list({(e.id, e.speaker) if isinstance(e, Utterance) else e: e for e in entries}.values())
 
 
-def spans_from(file: Path, tiers: Sequence[str] = ()) -> Callable[[Path], list[Utterance]]:
-    """Gives the spans that `file` lists for a recording. A mistake in it is raised here, before any work."""
+def spans_from(
+    file: Path, tiers: Sequence[str] = ()
+) -> Callable[[Path, Collection[str]], Iterator[tuple[Utterance, Recording]]]:
+    """Cuts a recording into the spans that `file` lists for it. A mistake there is raised now, before any work."""
+    listed = _lister(file, tiers)
+    return lambda path, modalities: recordings_of(dict.fromkeys(listed(path)), modalities)
+
+
+def _lister(file: Path, tiers: Sequence[str]) -> Callable[[Path], Iterable[Utterance]]:
     if reason := defect(file):
         raise UserError(f"--spans '{file}': {reason}.")
     if suffix(file) in ANNOTATIONS:
         list(_intervals(file, None, tiers))
-        return lambda path: list(dict.fromkeys(_intervals(file, path, tiers)))
+        return lambda path: _intervals(file, path, tiers)
     rows = read_table(file, ["start", "end"])
     mark = decimal_mark(row[name] for row in rows for name in ("start", "end"))
     timed = []
@@ -44,8 +52,7 @@ def spans_from(file: Path, tiers: Sequence[str] = ()) -> Callable[[Path], list[U
         by_likeness = grouped(timed, lambda pair: _shared_parts(pair[0]["path"], path))
         if (closest := max(by_likeness, default=-1)) < 0:
             raise BrokenMedia(f"{file.name} lists no span of it")
-        takes = (span_take(path, span, row["speaker"], row["text"]) for row, span in by_likeness[closest])
-        return list(dict.fromkeys(takes))
+        return [span_take(path, span, row["speaker"], row["text"]) for row, span in by_likeness[closest]]
 
     return listed
 

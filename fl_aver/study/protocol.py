@@ -18,7 +18,7 @@ def protocol(study: Study, population: Population) -> dict[str, Any]:
         "corpus": corpus.title,
         "synthetic": corpus.synthetic,
         "licence": corpus.licence,
-        "caveats": [*corpus.caveats, *population.listing.notes, *start_caveats(study)],
+        "caveats": [*corpus.caveats, *population.listing.notes, *study.split.notes(utterances), *start_caveats(study)],
         "agreement": agreement(population.listing.votes.values()),
         "classes": list(population.classes),
         "split": " or ".join(dict.fromkeys(study.split.suited_to(own).title for own in parts)),
