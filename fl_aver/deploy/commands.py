@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fl_aver.errors import UserError
+from fl_aver.errors import UserError, suggestion
 
 server = typer.Typer(help="Coordinate a real federation.", no_args_is_help=True, rich_markup_mode=None)
 client = typer.Typer(help="Take part in a real federation as a site.", no_args_is_help=True, rich_markup_mode=None)
@@ -90,7 +90,8 @@ def run(
 
     registry = Registry(folder)
     sites = registry.chosen(site or [])
-    study = for_sites(load_study(overrides or []), sites)
+    chose_privacy = any(override.lstrip("+").startswith("privacy") for override in overrides or [])
+    study = for_sites(load_study(overrides or []), sites, chose_privacy)
     host, port = split_address(listen or registry.address, default_port=split_address(registry.address)[1])
     with sole_use(folder, f"A study is running in {folder} already. See: fl-aver server status"):
         from fl_aver.api import REPORT
@@ -107,7 +108,7 @@ def run(
 @client.command()
 def join(
     invitation: Annotated[Path, typer.Argument(help="The file from the coordinator.")],
-    data: Annotated[Path, typer.Argument(help="A folder of SPEAKER/EMOTION/FILE, a table, or a corpus's folder.")],
+    data: Annotated[Path, typer.Argument(help="A folder of recordings, a table, or a YAML file of sites.")],
     overrides: Annotated[list[str] | None, typer.Argument(help="This site's settings, as in dataset=ravdess.")] = None,
     rules: Annotated[Path | None, typer.Option(help="The site's rules. Default: site.yaml in --folder.")] = None,
     folder: Annotated[Path, typer.Option(help="Where the site keeps its state and results.")] = SITE,
@@ -116,7 +117,8 @@ def join(
     """Join a federation, and take part in its study."""
     from dataclasses import replace
 
-    from fl_aver.corpus.load import select
+    from fl_aver.corpus.selection import select
+    from fl_aver.corpus.sites import Sites
     from fl_aver.deploy.rules import Rules, read_rules
     from fl_aver.federation.transport.credentials import Invitation, fingerprint
     from fl_aver.overrides import load_study
@@ -130,10 +132,17 @@ def join(
     given = {override.partition("=")[0]: override for override in overrides or []}
     if foreign := [key for key in given if key.lstrip("+").partition(".")[0] not in _SITE_SETTINGS]:
         raise UserError(f"'{foreign[0]}' is for the coordinator to set. A site sets: {', '.join(_SITE_SETTINGS)}.")
-    reader = [] if "dataset" in given else ["dataset=manifest" if data.is_file() else "dataset=folder"]
-    own = load_study([*reader, "partition=iid", *given.values()])
+    reader = "sites" if data.suffix in (".yaml", ".yml") else "manifest" if data.is_file() else "folder"
+    own = load_study(list(({"dataset": f"dataset={reader}"} | given).values()))
     places = {key: folder / name for key, name in (("cache_dir", "cache"), ("output_dir", "runs")) if key not in given}
-    own = replace(own, dataset=replace(own.dataset, root=data), **places)  # type: ignore[arg-type]
+    dataset = replace(own.dataset, root=data)
+    if isinstance(dataset, Sites):
+        if invited.site not in (entries := dataset.sites()):
+            raise UserError(f"{data} has no entry for this site, '{invited.site}'. {suggestion(invited.site, entries)}")
+        if any(key.lstrip("+").startswith("dataset.") for key in given):
+            raise UserError(f"Write this site's dataset.* settings in its entry in {data}.")
+        dataset = entries[invited.site]
+    own = replace(own, dataset=dataset, **places)  # type: ignore[arg-type]
     print(f"{len(select(own.dataset).utterances)} takes in {data}.")
     print(f"Coordinator's fingerprint: {fingerprint(invited.certificate)}", flush=True)
 

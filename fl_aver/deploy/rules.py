@@ -26,9 +26,9 @@ class Rules:
     privacy: Minimum = Minimum()
     # No weights or statistics of these modalities leave the site, whatever the study says.
     never_share: tuple[Modality, ...] = ()
-    # Whether the coordinator gets the site's confusion counts for its report.
+    # Whether the coordinator gets the site's scores and confusion counts for its report.
     share_counts: bool = True
-    # Nothing is sent that was computed from fewer utterances than this.
+    # Nothing is sent that was computed from fewer utterances than this: no class's sum, nor a difference of sums.
     fewest_utterances: Count = 5
     # Classes, files and hub models that the coordinator may name, beyond those that come with fl-aver.
     allow: tuple[str, ...] = ()
@@ -36,7 +36,10 @@ class Rules:
 
 def read_rules(path: Path) -> Rules:
     try:
-        fields = yaml.safe_load(path.read_bytes()) or {}
+        fields, node = yaml.safe_load(text := path.read_bytes()) or {}, yaml.compose(text)
+        # YAML would let an added `privacy:` line replace an earlier one, and so drop what that demands.
+        if isinstance(node, yaml.MappingNode) and len(node.value) > len(fields):
+            raise UserError(f"{path} has a rule twice. Write each once, with all that belongs to it below.")
         return Rules(**fields)
     except ValidationError as error:
         first = error.errors()[0]

@@ -1,89 +1,89 @@
 """A site's part in one study: the jobs that it has agreed to, and its own run folder at the end."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from fl_aver.api import REPORT
-from fl_aver.corpus.holdings import make_folds
-from fl_aver.corpus.utterance import Listing, Subset
+from fl_aver.corpus.utterance import Holding, Listing
+from fl_aver.deploy.notice import shared_caveats
 from fl_aver.deploy.rules import Declined
-from fl_aver.federation.job import Job
+from fl_aver.deploy.site_client import SiteClient, own_holdings, pin, pinned, stand_ins
+from fl_aver.deploy.take_groups import TakeGroups
+from fl_aver.deploy.terms import Terms, fold_count, plan_of
 from fl_aver.hashing import digest
+from fl_aver.progress import console
 from fl_aver.report.page import write_report
 from fl_aver.results.run import Run
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
-from fl_aver.study.jobs import Place, plan_jobs
-from fl_aver.study.output import claimed_output
+from fl_aver.study.output import claimed_output, recordings_key
 from fl_aver.study.preparation import Population
-from fl_aver.study.run import hand_over, protocol
+from fl_aver.study.protocol import protocol
+from fl_aver.study.run import hand_over
 from fl_aver.study.tables import tabulate
 from fl_aver.tensors import DamagedFile
-from fl_aver.training.client import Client
-from fl_aver.training.examples import Examples
-from fl_aver.training.plan import Training
-from fl_aver.training.store import Record, TrainingStore
+from fl_aver.training.store import Record
 
 
-@dataclass(frozen=True)
-class SiteClient(Client):
-    secret: str = ""
-    fewest_utterances: int = 1
-
-    def fingerprint(self, training: Training) -> str:
-        """Keyed, so that nobody can test a guess at the site's recordings against it."""
-        return digest(self.secret, super().fingerprint(training))
-
-    def store(self, training: Training) -> TrainingStore:
-        """The coordinator chooses joint keys, and must not be able to name a model that the site trains alone."""
-        store = super().store(training)
-        if training.joint_key:
-            return store
-        return TrainingStore(self.workspace.cache_dir, digest(self.secret, store.folder.name))
-
-    def examples(self, training: Training, subset: Subset) -> Examples:
-        """A sum over very few utterances would give each away, so then the site acts as if it had none."""
-        examples = super().examples(training, subset)
-        if subset != "test" and (examples.counts > 0).sum() < self.fewest_utterances:
-            return self.examples_of(training, ())
-        return examples
-
-    def holds(self, training: Training, subset: Subset) -> bool:
-        return super().holds(training, subset) if training.sources else len(self.examples(training, subset)) > 0
+@contextmanager
+def concealing_failure(study: Study, consequence: str) -> Iterator[None]:
+    """Under differential privacy a failure would tell of the recordings, so the site's owner alone hears of it."""
+    try:
+        yield
+    except Exception as error:
+        if not study.privacy.conceals:
+            raise
+        console.print(f"Error: {error} The coordinator is not told. {consequence}")
 
 
-@dataclass(frozen=True)
 class SiteStudy:
-    study: Study
-    classes: tuple[str, ...]
-    listing: Listing
-    # It has no holdings yet.
-    blank: SiteClient
+    def __init__(
+        self, terms: Terms, study: Study, listing: Listing, blank: SiteClient, folder: Path, fewest: int
+    ) -> None:
+        """`blank` has no holdings yet, and `folder` keeps what the site must remember from study to study."""
+        self.terms, self.study, self.listing = terms, study, listing
+        self.plan = plan_of(study, terms.classes, terms.alone)
+        self.jobs = [job for jobs in self.plan.values() for job in jobs]
+        self._begun = False
+        self._groups = TakeGroups(folder / "groups.json", fewest)
+        self._pins: dict[tuple[int, int], Path] = {}
 
-    @cached_property
-    def client(self) -> SiteClient:
-        study, utterances = self.study, self.listing.utterances
-        holdings = {
-            (seed, fold): next(iter(held.values()))
-            for seed in study.seeds
-            for fold, held in enumerate(make_folds(study.dataset, utterances, study.split, study.partition, 1, seed))
-        }
-        return replace(self.blank, holdings=holdings)
+        holdings = {(place.seed, place.fold): Holding((), (), ()) for place in self.plan}
+        with concealing_failure(study, "The site sends only noise."):
+            holdings |= own_holdings(study, listing.utterances) if listing.utterances else {}
+        joint = [job.training for job in self.jobs if job.joint]
+        if not study.privacy.conceals:
+            self.client = replace(blank, holdings=holdings).held_to(self._groups, joint)
+            return
+        # No takes are withheld: one take could then switch several others on, which the noise does not allow for.
+        keys = stand_ins(study, self.jobs)
+        self._pins = {(t.seed, t.fold): folder / "splits" / f"{keys[t.seed, t.fold]}.json" for t in joint}
+        holdings |= {place: pinned(listing.utterances, file) for place, file in self._pins.items() if file.exists()}
+        self.client = replace(blank, holdings=holdings, stand_ins=keys)
 
-    @cached_property
-    def data_key(self) -> str:
-        return digest([(u.id, u.speaker, u.emotion, dict(u.content)) for u in self.listing.utterances])
+    def begin(self) -> None:
+        """Writes down which takes the study uses. One that is proposed and never begun binds the site to nothing."""
+        if not self._begun:
+            self._groups.save()
+            for place, file in self._pins.items():
+                pin(self.client.holdings[place], file)
+            self._begun = True
 
-    @cached_property
-    def plan(self) -> dict[Place, list[Job]]:
-        return plan_jobs(self.study, self.classes, len(self.client.holdings) // len(self.study.seeds))
-
-    @cached_property
-    def jobs(self) -> list[Job]:
-        return [job for jobs in self.plan.values() for job in jobs]
+    @property
+    def caveats(self) -> Iterator[str]:
+        if most := max(map(len, self.client.withheld.values()), default=0):
+            yield (
+                f"Up to {most} of this site's {len(self.listing.utterances)} takes stay out of a federated training, "
+                "since a sum or a difference of sums would hold fewer than its rule fewest_utterances allows."
+            )
+        used = {take.id for holding in self.client.holdings.values() for take in holding.utterances}
+        if used and (unused := len(self.listing.utterances) - len(used)) and self._pins:
+            yield f"{unused} take(s) came after this study first began, and are left out. Other seeds would use them."
 
     @cached_property
     def _agreed(self) -> set[str]:
@@ -107,7 +107,8 @@ class SiteStudy:
         keys = {job.training: fields["key"] for job, fields in told.items()}
         trainings = {place: [job.keyed(keys) for job in jobs] for place, jobs in self.plan.items()}
         client, everything = self.client, [training for found in trainings.values() for training in found]
-        if not all(path.exists() for training in everything for path in client.model_files(training)):
+        needed = [training for training in everything if training.joint_key or not self.study.privacy.conceals]
+        if not all(path.exists() for training in needed for path in client.model_files(training)):
             return None
         for job, fields in told.items():
             store = client.store(replace(job.training, joint_key=fields["key"]))
@@ -116,15 +117,18 @@ class SiteStudy:
             except DamagedFile:
                 store.append_history([Record(**record) for record in fields["rounds"]], after=0)
 
-        name = digest(self.data_key, list(map(plain, everything)), self.study.voting, plain(self.study.fusion))[:8]
+        recordings = recordings_key(self.listing)
+        name = digest(recordings, list(map(plain, everything)), self.study.voting, plain(self.study.fusion))[:8]
         study = replace(self.study, output_dir=self.study.output_dir / f"study-{name}")
         finished = Finished(study, trainings, [client])
         tables = tabulate(finished)
         own_rounds = tables.rounds[tables.rounds["client"] == client.name] if len(tables.rounds) else tables.rounds
-        folds = len(client.holdings) // len(study.seeds)
+        population = Population(self.listing, self.terms.classes or (), fold_count(study), (client,), client, True)
+        stated = protocol(study, population) | {"partition": f"one site of {study.federation.clients}"}
+        stated["caveats"] += [*self.caveats, *shared_caveats(study, self.terms.alone)]
         facts = {
-            "protocol": protocol(study, Population(self.listing, self.classes, folds, (client,), client))
-            | {"partition": f"one site of {study.federation.clients}"},
+            "protocol": stated,
+            "recordings": recordings,
             "skipped": [vars(skipped) for skipped in self.listing.skipped],
             "device": client.workspace.device,
             "privacy": study.privacy.statement(self.jobs),

@@ -8,6 +8,7 @@ from typing import Any
 
 from flwr.app import ConfigRecord, Message
 
+from fl_aver.corpus.holdings import REFIT
 from fl_aver.deploy.status import SiteState, Status, write_status
 from fl_aver.deploy.terms import CONCLUDE, DISMISS, ENROL, TERMS_RECORD
 from fl_aver.federation.flower.records import fields_of, pack, unpack
@@ -40,7 +41,7 @@ class Unanswered(Exception):
 class StudyGrid(RemoteGrid):
     def __init__(self, server: Server, sites: Sequence[str]) -> None:
         super().__init__(server, sites)
-        self.registry = server.registry
+        self._folder = server.registry.folder
         self._terms, self._study = "", ""
         self._doing: tuple[str, int | None] = ("waiting for the sites", None)
         self._status: Status | None = None
@@ -97,7 +98,7 @@ class StudyGrid(RemoteGrid):
         """
         site, training = self.sites[request.metadata.dst_node_id], fields_of(request).get("job", {}).get("training")
         key = digest(VERSION, self._study, site, request.metadata.message_type, training)
-        path, answer = self.registry.folder / "answers" / f"{key}.json", _answer(reply)
+        path, answer = self._folder / "answers" / f"{key}.json", _answer(reply)
         if isinstance(answer, dict):
             answer["name"] = site  # A site is who its key says, not who it claims to be.
             write_text(path, json.dumps(answer))
@@ -112,7 +113,7 @@ class StudyGrid(RemoteGrid):
             for node, site in self.sites.items()
         }
         if (status := Status(*self._doing, states)) != self._status:
-            write_status(self.registry.folder, status)
+            write_status(self._folder, status)
             self._status = status
         return status
 
@@ -153,7 +154,8 @@ def _activity(message: Message) -> tuple[str, int | None]:
     training = fields.get("job", {}).get("training", {})
     if doing := _ACTIVITIES.get(message.metadata.message_type):
         return doing.format(training.get("name")), None
-    where = f"{training.get('name')} (seed {training.get('seed')}, fold {training.get('fold')})"
+    fold = "refit" if training.get("fold") == REFIT else f"fold {training.get('fold')}"
+    where = f"{training.get('name')} (seed {training.get('seed')}, {fold})"
     if number := fields.get("step", {}).get("round"):
         return f"{where}, round {number} of {training['rounds']}", number
     return f"{where}, statistics", 0

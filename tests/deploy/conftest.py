@@ -18,7 +18,10 @@ from fl_aver.federation.transport.server import listen
 from fl_aver.overrides import load_study
 
 ALLOW = ("tests.tiny.TinyAudio", "tests.tiny.TinyVideo")
+# For labs of one speaker, and for tests that read what is sent. test_defaults.py has the default rules.
+LENIENT = {"allow": ALLOW, "privacy": {"secure_aggregation": False}, "fewest_utterances": 1}
 STUDY = (
+    "privacy=none",
     *("audio._target_=tests.tiny.TinyAudio", "audio.lr=0.01", "audio.batch_size=8", "video=none"),
     *("federation.rounds=2", "federation.patience=20", "split.test=0.4", "split.validation=0", "device=cpu"),
 )
@@ -59,7 +62,7 @@ class Labs:
             f"dataset.root={data or self.recordings / name}",
         )
         own = load_study(["dataset=folder", "partition=iid", "device=cpu", *places])
-        return Site(name, own, Rules(allow=ALLOW, **rules), folder, name)
+        return Site(name, own, Rules(**LENIENT | rules), folder, name)
 
     def join(self, name, data=None, meddle=None, **rules):
         """`meddle(message, answer)` takes the place of `answer(message)`. The future ends as the site does."""
@@ -91,7 +94,7 @@ class Labs:
         return list({override.partition("=")[0]: override for override in (*STUDY, *places, *extra)}.values())
 
     def study(self, *extra):
-        return for_sites(load_study(self.overrides(*extra)), list(self.invitations) or ["a"])
+        return for_sites(load_study(self.overrides(*extra)), list(self.invitations) or ["a"], chose_privacy=True)
 
     def run(self, *extra):
         with listen("127.0.0.1", self.port) as listener:

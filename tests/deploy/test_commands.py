@@ -14,6 +14,7 @@ from fl_aver.deploy.status import read_status
 from fl_aver.errors import UserError
 from fl_aver.federation.flower.records import fields_of
 from fl_aver.results.folder import find_runs, read_run
+from tests.deploy.conftest import LENIENT
 from tests.processes import start_command, wait_until
 
 ROUNDS = 8
@@ -35,6 +36,8 @@ def test_from_a_new_federation_to_a_revoked_site(tmp_path, monkeypatch):
 
     for wrong, told in [
         ("--site=lap", "No site is called 'lap'"),
+        ("seeds=[0]", r"needs 3 sites, and this study has 1.*privacy=none.*\{secure_aggregation: false\}"),
+        ("arms=[others]", "whose difference is that site's own statistics"),
         ("arms=[centralized]", "no centralized arm"),
         ("split.test_speakers=[[1]]", "knows no speakers"),
         ("conditions.label_noise=0.1", "simulates faults"),
@@ -77,7 +80,7 @@ def test_a_study_survives_a_killed_site_and_a_killed_coordinator(labs, new_labs)
         return answer(message)
 
     holds, asked = {3, 6}, []
-    (folder / "rules.yaml").write_text("allow: [tests.tiny.TinyAudio]")
+    (folder / "rules.yaml").write_text(json.dumps(LENIENT))
     labs.invitations["a"] = labs.federation.invite("a", folder / "a.json")
     labs.join("b", meddle=gate)
     try:

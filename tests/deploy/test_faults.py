@@ -68,7 +68,7 @@ def test_a_study_goes_on_without_a_site_and_completes_it_later(labs):
         upgrade.setattr(study_grid, "VERSION", "a later one")
         labs.run(*QUICK, "federation.patience=0.1", f"output_dir={labs.folder}/upgraded")
 
-    labs.join("c", fewest_utterances=4)
+    labs.join("c")
     assert labs.run(*QUICK).clients == ["a", "b", "c"]
     assert trainings_by(labs, "a") == 3
 
@@ -110,7 +110,7 @@ def test_a_site_that_never_comes_is_named(labs):
 
 def test_a_site_cannot_take_anothers_name_or_spoil_the_report(labs):
     def meddle(message, answer):
-        lies = {"name": "a", "confusions": [{"seed": 0, "arm": "local", "branch": "fused", "counts": [[-1]]}]}
+        lies = {"name": "a", "scores": [{"seed": 0, "arm": "local", "branch": "fused", "uar": -1}]}
         fields, tensors = unpack(answer(message))
         return Message(pack({key: lies.get(key, value) for key, value in fields.items()}, tensors), reply_to=message)
 
@@ -118,3 +118,16 @@ def test_a_site_cannot_take_anothers_name_or_spoil_the_report(labs):
     run = labs.run(*QUICK)
     assert takers(run)[1] == "ab"
     assert run.clients == ["a"]
+
+
+def test_a_revoked_site_is_called_so_and_the_others_are_sent_home(labs):
+    def meddle(message, answer):
+        if round_of(message) == 2:
+            labs.federation.revoke("c")
+        return answer(message)
+
+    ended = [labs.join("a"), labs.join("b"), labs.join("c", meddle=meddle)]
+    caveats = " ".join(labs.run(*QUICK).protocol["caveats"])
+    assert "Revoked during the study: c. What they had sent is in the model" in caveats
+    assert "again" not in caveats
+    assert [site.result(30) for site in ended[:2]] == [None, None]

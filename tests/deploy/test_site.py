@@ -12,13 +12,12 @@ from flwr.app import ConfigRecord
 
 from fl_aver.corpus.splits import SpeakerIndependent
 from fl_aver.deploy.rules import Declined, Rules, read_rules
-from fl_aver.deploy.terms import terms_of
+from fl_aver.deploy.terms import plan_of, terms_of
 from fl_aver.deploy.vetting import vet
 from fl_aver.errors import UserError
 from fl_aver.overrides import CONFIG_MODULE, load_study
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
-from fl_aver.study.jobs import plan_jobs
 from fl_aver.training.client import Client
 from tests.tiny import WITH_VIDEO
 
@@ -109,7 +108,7 @@ def test_the_coordinator_chooses_no_folder(labs, key):
 
 
 def federated_job(study, name="audio"):
-    jobs = next(jobs for place, jobs in plan_jobs(study, CLASSES, 1).items() if place.arm == "federated")
+    jobs = next(jobs for place, jobs in plan_of(study, CLASSES).items() if place.arm == "federated")
     return next(job for job in jobs if job.training.name == name)
 
 
@@ -126,7 +125,7 @@ def test_a_frozen_branch_cannot_be_federated_after_all(labs):
 
 def test_the_coordinator_cannot_work_out_the_key_of_a_model_trained_alone(labs):
     site, study = labs.site("a"), labs.study()
-    terms, job = plain(terms_of(study, CLASSES)), next(iter(plan_jobs(study, CLASSES, 1).values()))[0]
+    terms, job = plain(terms_of(study, CLASSES)), next(iter(plan_of(study, CLASSES).values()))[0]
     site.enrol(terms)
     client = site.client_for(terms, plain(job))
     told = SimpleNamespace(workspace=client.workspace, fingerprint=client.fingerprint)
@@ -140,8 +139,10 @@ def test_a_sites_rules_can_keep_a_modality_at_home(labs):
 
 
 def test_too_few_utterances_are_not_summed(labs):
-    site, study = labs.site("a", fewest_utterances=10), labs.study()
-    assert site.enrol(plain(terms_of(study, CLASSES)))["branches"] == []
+    labs.join("a", fewest_utterances=4)
+    with pytest.raises(UserError, match=r"Nothing can be trained together.* these have not: a\."):
+        labs.run()
+    assert {reply.metadata.message_type for _, reply, _ in labs.sent} == {"query.enrol"}
 
 
 def test_a_label_that_does_not_fit_is_named_before_training(labs):
@@ -203,7 +204,12 @@ def test_the_example_rules_are_the_defaults():
 
 @pytest.mark.parametrize(
     ("text", "told"),
-    [("never_shar: [video]", "no rule 'never_shar'"), ("never_share: [vidio]", "Did you mean 'video'"), ("[", "YAML")],
+    [
+        ("never_shar: [video]", "no rule 'never_shar'"),
+        ("never_share: [vidio]", "Did you mean 'video'"),
+        ("[", "YAML"),
+        ("privacy: {largest_epsilon: 2}\nprivacy: {secure_aggregation: false}", "a rule twice"),
+    ],
 )
 def test_a_mistake_in_the_rules_is_never_passed_over(tmp_path, text, told):
     (tmp_path / "site.yaml").write_text(text)

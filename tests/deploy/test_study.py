@@ -30,7 +30,7 @@ def done(new_labs):
         return reply
 
     ended = [labs.join("a", meddle=look), labs.join("b", share_counts=False)]
-    ended.append(labs.join("c", labs.folder / "sound", fewest_utterances=4))
+    ended.append(labs.join("c", labs.folder / "sound", fewest_utterances=2))
     with sole_use(labs.federation.folder, ""):
         run = labs.run(*WITH_VIDEO)
     sites = {name: find_runs((labs.folder / name / "runs").iterdir())[0] for name in "abc"}
@@ -42,7 +42,7 @@ def bundle(run):
 
 
 def weights(run, branch):
-    ((file,),) = bundle(run)["branches"][branch]["weights"].values()
+    (file,) = next(iter(bundle(run)["branches"][branch]["weights"].values()))
     return load_tensors(run.folder / "model" / file)[0]
 
 
@@ -97,10 +97,11 @@ def test_all_else_that_leaves_is_a_sum_or_a_flag(done):
     fields = [fields_of(reply) for _, reply, _ in done.labs.sent]
     assert {key for sent in fields for key in sent} == {
         *("corpus", "synthetic", "caveats", "emotions", "branches", "name", "fingerprint", "trains", "validates"),
-        *("trained", "loss", "examples", "seconds", "complete", "confusions"),
+        *("trained", "loss", "examples", "seconds", "complete", "scores", "gains"),
+        *("recordings", "shares", "withholds"),
     }
-    confusions = [confusion for sent in fields for confusion in sent.get("confusions", ())]
-    assert min(np.sum(confusion["counts"]) for confusion in confusions) >= 4
+    confusions = [confusion for sent in fields for confusion in sent.get("scores", ())]
+    assert min(np.sum(confusion["confusion"]) for confusion in confusions) >= 4
 
 
 def test_a_site_logs_all_that_it_sent(done):

@@ -11,10 +11,12 @@ from fl_aver.federation.protection.differential import UNITS, Delta, Differentia
 from fl_aver.federation.protection.ledger import SLACK, Ledger
 from fl_aver.settings import settings
 
+OPT_IN = "the line `privacy: {secure_aggregation: false}` in its site.yaml"
+
 
 @settings
 class Minimum:
-    secure_aggregation: bool = False
+    secure_aggregation: bool = True
     # For all that the site ever releases, over every study, seed and fold.
     largest_epsilon: Epsilon | None = None
     delta: Delta = 1e-5
@@ -34,7 +36,10 @@ class Minimum:
         """Also for a job that a site trains alone: an unprotected study asks for counts, emotions and timings."""
         privacy = job.privacy
         if self.secure_aggregation and not privacy.masks:
-            raise Withheld("The site demands secure aggregation. Use privacy=secagg, or privacy=dp with it left on.")
+            raise Withheld(
+                "The site demands secure aggregation. Use privacy=secagg, or privacy=dp with it left on. "
+                f"Or the site opts in to an unmasked study, with {OPT_IN}."
+            )
         if not self.largest_epsilon:
             return
         if not isinstance(privacy, DifferentialPrivacy):

@@ -28,9 +28,12 @@ class RemoteGrid(SingleRunGrid):
     def get_node_ids(self) -> list[int]:
         return list(self.sites)
 
+    def is_revoked(self, site: str) -> bool:
+        return self._server.registry.key_of(site) is None
+
     def absence(self, site: str) -> str | None:
         """Why no reply is to be waited for, if so."""
-        if self._server.registry.key_of(site) is None:
+        if self.is_revoked(site):
             return "it was revoked"
         return None if self._server.is_connected(site) else "it is not connected"
 
