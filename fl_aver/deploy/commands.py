@@ -7,15 +7,12 @@ from typing import Annotated
 
 import typer
 
-from fl_aver.errors import UserError, suggestion
-
 server = typer.Typer(help="Coordinate a real federation.", no_args_is_help=True, rich_markup_mode=None)
 client = typer.Typer(help="Take part in a real federation as a site.", no_args_is_help=True, rich_markup_mode=None)
 
 FEDERATION, SITE = Path("federation"), Path("site")
 Folder = Annotated[Path, typer.Option(help="The federation's folder, which holds its keys.")]
 Name = Annotated[str, typer.Argument(help="The site's name.")]
-_SITE_SETTINGS = ("dataset", "device", "cache_dir", "cache_limit_gb", "output_dir", "embeddings")
 
 
 @server.command()
@@ -115,34 +112,14 @@ def join(
     stay: Annotated[bool, typer.Option("--stay", help="After a study, wait for the next.")] = False,
 ) -> None:
     """Join a federation, and take part in its study."""
-    from dataclasses import replace
-
     from fl_aver.corpus.selection import select
-    from fl_aver.corpus.sites import Sites
-    from fl_aver.deploy.rules import Rules, read_rules
+    from fl_aver.deploy.rules import site_rules, site_settings
     from fl_aver.federation.transport.credentials import Invitation, fingerprint
-    from fl_aver.overrides import load_study
 
     invited = Invitation.read(invitation)
     if invitation.stat().st_mode & 0o077:
         invitation.chmod(0o600)
-    rules_file = rules or folder / "site.yaml"
-    own_rules = read_rules(rules_file) if rules or rules_file.exists() else Rules()
-
-    given = {override.partition("=")[0]: override for override in overrides or []}
-    if foreign := [key for key in given if key.lstrip("+").partition(".")[0] not in _SITE_SETTINGS]:
-        raise UserError(f"'{foreign[0]}' is for the coordinator to set. A site sets: {', '.join(_SITE_SETTINGS)}.")
-    reader = "sites" if data.suffix in (".yaml", ".yml") else "manifest" if data.is_file() else "folder"
-    own = load_study(list(({"dataset": f"dataset={reader}"} | given).values()))
-    places = {key: folder / name for key, name in (("cache_dir", "cache"), ("output_dir", "runs")) if key not in given}
-    dataset = replace(own.dataset, root=data)
-    if isinstance(dataset, Sites):
-        if invited.site not in (entries := dataset.sites()):
-            raise UserError(f"{data} has no entry for this site, '{invited.site}'. {suggestion(invited.site, entries)}")
-        if any(key.lstrip("+").startswith("dataset.") for key in given):
-            raise UserError(f"Write this site's dataset.* settings in its entry in {data}.")
-        dataset = entries[invited.site]
-    own = replace(own, dataset=dataset, **places)  # type: ignore[arg-type]
+    own_rules, own = site_rules(folder, rules), site_settings(invited.site, data, overrides or [], folder)
     print(f"{len(select(own.dataset).utterances)} takes in {data}.")
     print(f"Coordinator's fingerprint: {fingerprint(invited.certificate)}", flush=True)
 

@@ -37,6 +37,7 @@ from fl_aver.settings import plain
 from fl_aver.study.config import Study
 from fl_aver.study.housekeeping import using_cache
 from fl_aver.study.output import check_same_recordings, claimed_output
+from fl_aver.study.saved_start import with_start
 from fl_aver.training.client import Workspace
 from fl_aver.training.store import TrainingStore
 
@@ -48,7 +49,7 @@ def coordinate(registry: Registry, listener: socket.socket, study: Study, sites:
     server = Server(registry)
     with server.serving(listener):
         console.print(f"Waiting at {registry.address} for {', '.join(sites)}.")
-        return lead(StudyGrid(server, sites), study)
+        return lead(StudyGrid(server, sites, registry.folder), study)
 
 
 def lead(grid: StudyGrid, study: Study) -> Run:
@@ -61,7 +62,7 @@ def lead(grid: StudyGrid, study: Study) -> Run:
         using_cache(workspace.cache_dir, study.cache_limit_gb),
     ):
         grid.wait_for_sites(min(_RECONNECT_SECONDS, study.federation.patience))
-        agreed = _agree(grid, study)
+        agreed = _agree(grid, with_start(study, workspace.cache_dir))
         study, recordings = agreed.study, digest([site.recordings for site in agreed.sites])
         check_same_recordings(study.output_dir.expanduser(), recordings)
 
@@ -76,7 +77,7 @@ def lead(grid: StudyGrid, study: Study) -> Run:
             answers |= _conclude(grid, study, workspace, outcomes, behind)
 
         scores = _gather(answers, agreed)
-        revoked = [site for site in sites if grid.is_revoked(site)]
+        revoked = [site for site in sites if grid.carrier.is_revoked(site)]
         trainings = {place: [outcomes[job].training for job in found] for place, found in plan.items()}
         facts = {
             "recordings": recordings,
@@ -140,7 +141,7 @@ def _enrol(grid: StudyGrid, study: Study, terms: Terms) -> list[Enrolment]:
         for site, answer in grid.ask(ENROL, {site: {} for site in missing}, study.federation.timeout).items():
             if not isinstance(answer, Unanswered):
                 enrolled[site] = _enrolment(site, answer)
-            elif grid.is_revoked(site):
+            elif grid.carrier.is_revoked(site):
                 raise UserError(f"Site {site} was revoked. Run the study again, and it starts without that site.")
             elif not answer.absent:
                 raise UserError(f"Site {site} does not take part: {answer}")

@@ -24,6 +24,7 @@ from fl_aver.study.config import Study
 from fl_aver.study.finished import Finished
 from fl_aver.study.handover import save_model
 from fl_aver.study.jobs import Place
+from fl_aver.study.saved_start import start_caveats
 from fl_aver.study.tables import rounds_table
 from fl_aver.training.client import Client, Workspace
 from fl_aver.training.plan import Training
@@ -68,7 +69,7 @@ def write_coordinator_run(
 ) -> Run:
     study, sites, folder = agreed.study, agreed.sites, agreed.study.output_dir.expanduser()
     caveats = list(dict.fromkeys(caveat for site in sites for caveat in site.caveats))
-    caveats += [*_caveats_on_sites(sites, scores, revoked), *shared_caveats(study, agreed.alone)]
+    caveats += [*_caveats_on_sites(sites, scores, revoked), *shared_caveats(study, agreed.alone), *start_caveats(study)]
     protocol = {
         "corpus": " and ".join(dict.fromkeys(site.corpus for site in sites)),
         "synthetic": any(site.synthetic for site in sites),

@@ -1,16 +1,22 @@
-"""A site's own file: the terms on which it takes part."""
+"""What a site decides for itself: its rules, and the settings of its own machine."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
 from pydantic import ValidationError
 
+from fl_aver.corpus.sites import Sites
 from fl_aver.corpus.utterance import Modality
-from fl_aver.errors import UserError
+from fl_aver.errors import UserError, suggestion
 from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.protection.minimum import Minimum
-from fl_aver.overrides import explained
+from fl_aver.overrides import explained, load_study
 from fl_aver.settings import Count, settings
+from fl_aver.study.config import Study
+
+_SITE_SETTINGS = ("dataset", "device", "cache_dir", "cache_limit_gb", "output_dir", "embeddings")
 
 
 class Declined(Withheld):
@@ -48,3 +54,26 @@ def read_rules(path: Path) -> Rules:
         raise UserError(f"{path}: {explained(error)}") from error
     except (yaml.YAMLError, TypeError) as error:
         raise UserError(f"{path} is not a YAML file of `rule: value` lines.") from error
+
+
+def site_rules(folder: Path, file: Path | None = None) -> Rules:
+    """Those in `file`, or else in the folder's site.yaml, or else the defaults."""
+    return read_rules(file or folder / "site.yaml") if file or (folder / "site.yaml").exists() else Rules()
+
+
+def site_settings(name: str, data: Path, overrides: Sequence[str], folder: Path) -> Study:
+    """A study of which only the settings of this machine count. Of a file of sites, `name`'s entry is taken."""
+    given = {override.partition("=")[0]: override for override in overrides}
+    if foreign := [key for key in given if key.lstrip("+").partition(".")[0] not in _SITE_SETTINGS]:
+        raise UserError(f"'{foreign[0]}' is for the coordinator to set. A site sets: {', '.join(_SITE_SETTINGS)}.")
+    reader = "sites" if data.suffix in (".yaml", ".yml") else "manifest" if data.is_file() else "folder"
+    own = load_study(list(({"dataset": f"dataset={reader}"} | given).values()))
+    places = {key: folder / name for key, name in (("cache_dir", "cache"), ("output_dir", "runs")) if key not in given}
+    dataset = replace(own.dataset, root=data)
+    if isinstance(dataset, Sites):
+        if name not in (entries := dataset.sites()):
+            raise UserError(f"{data} has no entry for this site, '{name}'. {suggestion(name, entries)}")
+        if any(key.lstrip("+").startswith("dataset.") for key in given):
+            raise UserError(f"Write this site's dataset.* settings in its entry in {data}.")
+        dataset = entries[name]
+    return replace(own, dataset=dataset, **places)  # type: ignore[arg-type]

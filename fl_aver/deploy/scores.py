@@ -61,7 +61,7 @@ def scores_of(run: Run, fewest: int) -> dict[str, Any]:
     tables = {key: table for key, table in tables.items() if key[2] not in small}
     with_counts = not any(0 < takes < fewest for table in tables.values() for takes in table.sum(axis=1))
     scores = [
-        Score(**row, confusion=tables[key].tolist() if with_counts else ())
+        Score(**row, confusion=tuple(map(tuple, tables[key].tolist())) if with_counts else ())
         for row in run.client_scores[keys + METRICS].to_dict("records")
         if (key := tuple(row[name] for name in keys)) in tables
     ]

@@ -35,6 +35,7 @@ class Site:
         workspace = Workspace(own.cache_dir.expanduser().resolve(), resolve_device(own.device))
         self._blank = SiteClient(name, {}, workspace, secret=secret)
         self.safeguards = Safeguards(rules.privacy, folder / "privacy")
+        self.installation = digest("installation", secret)
         self._current: SiteStudy | None = None
         self._announced: dict[str, Any] = {}
 

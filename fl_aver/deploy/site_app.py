@@ -3,7 +3,8 @@
 import json
 import secrets
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,6 @@ from fl_aver.federation.privacy import Withheld
 from fl_aver.federation.transport.client import Connection
 from fl_aver.federation.transport.credentials import Invitation, write_private
 from fl_aver.federation.transport.protocol import printable
-from fl_aver.hashing import digest
 from fl_aver.progress import console
 from fl_aver.study.config import Study
 from fl_aver.study.housekeeping import using_cache
@@ -31,7 +31,15 @@ _FAILED = "It could not answer. The reason stays at the site, in the output of i
 
 
 def join(invitation: Invitation, own: Study, rules: Rules, folder: Path, stay: bool = False) -> None:
-    """Takes part in one study, or with `stay` in every one. Of `own`, only the settings of this machine count."""
+    """Takes part in one study, or with `stay` in every one."""
+    with opened_site(invitation.site, own, rules, folder) as site:
+        connection = Connection(invitation, site.installation, console.print)
+        connection.serve(site_app(site, folder / "sent.jsonl", dismiss=(lambda: None) if stay else connection.stop))
+
+
+@contextmanager
+def opened_site(name: str, own: Study, rules: Rules, folder: Path) -> Iterator[Site]:
+    """Of `own`, only the settings of this machine count."""
     folder.mkdir(parents=True, exist_ok=True)
     if all(path.name == "site.yaml" for path in folder.iterdir()):
         folder.chmod(0o700)
@@ -41,15 +49,15 @@ def join(invitation: Invitation, own: Study, rules: Rules, folder: Path, stay: b
     ):
         if not (folder / "secret").exists():
             write_private(folder / "secret", secrets.token_hex(32))
-        secret = (folder / "secret").read_text(encoding="utf-8")
-        connection = Connection(invitation, digest("installation", secret), console.print)
-        site = Site(invitation.site, own, rules, folder, secret)
-        connection.serve(site_app(site, folder / "sent.jsonl", dismiss=(lambda: None) if stay else connection.stop))
+        yield Site(name, own, rules, folder, (folder / "secret").read_text(encoding="utf-8"))
 
 
-def site_app(site: Site, log: Path, dismiss: Callable[[], None]) -> Callable[[Message], Message]:
+def site_app(
+    site: Site, log: Path, dismiss: Callable[[], None], state: RecordDict | None = None
+) -> Callable[[Message], Message]:
+    """`state` holds the keys of a masked sum from one message to the next."""
     assume_identity()
-    state = RecordDict()
+    state = RecordDict() if state is None else state
 
     def reply_to(message: Message) -> Message:
         terms = json.loads(str(message.content.config_records[TERMS_RECORD]["json"]))

@@ -73,7 +73,7 @@ class SiteClient(Client):
 
 
 def own_holdings(study: Study, takes: Sequence[Utterance]) -> Holdings:
-    holdings = {}
+    holdings: dict[tuple[int, int], Holding] = {}
     for seed in study.seeds:
         if len(folds := site_folds(study.dataset, takes, study.split, seed)) != fold_count(study):
             raise Declined("The split gives this site another number of folds than split.folds.")

@@ -124,7 +124,8 @@ class SiteStudy:
         tables = tabulate(finished)
         own_rounds = tables.rounds[tables.rounds["client"] == client.name] if len(tables.rounds) else tables.rounds
         population = Population(self.listing, self.terms.classes or (), fold_count(study), (client,), client, True)
-        stated = protocol(study, population) | {"partition": f"one site of {study.federation.clients}"}
+        stated = protocol(study, population)
+        stated["partition"] = f"one site of {study.federation.clients}"
         stated["caveats"] += [*self.caveats, *shared_caveats(study, self.terms.alone)]
         facts = {
             "protocol": stated,

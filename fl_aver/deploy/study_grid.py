@@ -4,6 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from flwr.app import ConfigRecord, Message
@@ -13,9 +14,8 @@ from fl_aver.deploy.status import SiteState, Status, write_status
 from fl_aver.deploy.terms import CONCLUDE, DISMISS, ENROL, TERMS_RECORD
 from fl_aver.federation.flower.records import fields_of, pack, unpack
 from fl_aver.federation.flower.transport import error_reply, is_absent
-from fl_aver.federation.transport.grid import RemoteGrid
+from fl_aver.federation.transport.grid import Carrier, RemoteGrid
 from fl_aver.federation.transport.protocol import VERSION
-from fl_aver.federation.transport.server import Server
 from fl_aver.files import write_text
 from fl_aver.hashing import digest
 
@@ -39,9 +39,9 @@ class Unanswered(Exception):
 
 
 class StudyGrid(RemoteGrid):
-    def __init__(self, server: Server, sites: Sequence[str]) -> None:
-        super().__init__(server, sites)
-        self._folder = server.registry.folder
+    def __init__(self, carrier: Carrier, sites: Sequence[str], folder: Path) -> None:
+        super().__init__(carrier, sites)
+        self._folder = folder
         self._terms, self._study = "", ""
         self._doing: tuple[str, int | None] = ("waiting for the sites", None)
         self._status: Status | None = None
@@ -109,7 +109,7 @@ class StudyGrid(RemoteGrid):
     def _publish(self, working: Iterable[Message] = ()) -> Status:
         busy = {message.metadata.dst_node_id for message in (*working, *(sent for sent, _ in self._awaited.values()))}
         states: dict[str, SiteState] = {
-            site: "not connected" if not self._server.is_connected(site) else "working" if node in busy else "connected"
+            site: "not connected" if not self.carrier.is_connected(site) else "working" if node in busy else "connected"
             for node, site in self.sites.items()
         }
         if (status := Status(*self._doing, states)) != self._status:

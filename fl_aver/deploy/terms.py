@@ -26,7 +26,7 @@ ENROL, CONCLUDE, DISMISS = "query.enrol", "query.conclude", "query.dismiss"
 # Each machine's own. A site never takes these from the coordinator.
 LOCAL_KEYS = (
     *("dataset", "partition", "conditions", "runtime", "device", "embeddings", "membership", "tensorboard"),
-    *("output_dir", "cache_dir", "cache_limit_gb"),
+    *("output_dir", "cache_dir", "cache_limit_gb", "init"),
 )
 
 UNMASKED = f"For an unmasked study add privacy=none. Each site must then opt in, with {OPT_IN}."
@@ -94,7 +94,8 @@ def terms_of(study: Study, classes: tuple[str, ...] | None, alone: Sequence[Slot
 
 def study_under(terms: Terms, own: Study) -> Study:
     # A site is one client whatever the partition, but privacy.unit=speaker refuses one that may spread speakers.
-    return Study(**terms.study | {key: getattr(own, key) for key in LOCAL_KEYS} | {"partition": Speakers()})
+    local: dict[str, Any] = {key: getattr(own, key) for key in LOCAL_KEYS} | {"partition": Speakers()}
+    return Study(**terms.study | local)
 
 
 def plan_of(study: Study, classes: tuple[str, ...] | None, alone: Sequence[Slot] = ()) -> Plan:

@@ -5,22 +5,33 @@ import secrets
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
+from typing import Protocol
 
 from flwr.app import Message
 
 from fl_aver.federation.flower.records import assume_identity
 from fl_aver.federation.flower.transport import SingleRunGrid, error_reply, set_id
-from fl_aver.federation.transport.server import Server
 
 _LOOK_SECONDS = 0.5
+
+
+class Carrier(Protocol):
+    """What takes messages to the sites, such as `server.Server`."""
+
+    def is_revoked(self, site: str) -> bool: ...
+
+    def is_connected(self, site: str) -> bool: ...
+
+    def post(self, site: str, message: Message) -> Future[Message]:
+        """The reply to come. Cancelling it withdraws the message."""
 
 
 class RemoteGrid(SingleRunGrid):
     """Its sites are fixed, and one that is down keeps its place among them."""
 
-    def __init__(self, server: Server, sites: Sequence[str]) -> None:
+    def __init__(self, carrier: Carrier, sites: Sequence[str]) -> None:
         assume_identity()
-        self._server = server
+        self.carrier = carrier
         # By node. Flower keeps node 1 for the server.
         self.sites = dict(enumerate(sites, 2))
         self._awaited: dict[str, tuple[Message, Future[Message]]] = {}
@@ -28,21 +39,18 @@ class RemoteGrid(SingleRunGrid):
     def get_node_ids(self) -> list[int]:
         return list(self.sites)
 
-    def is_revoked(self, site: str) -> bool:
-        return self._server.registry.key_of(site) is None
-
     def absence(self, site: str) -> str | None:
         """Why no reply is to be waited for, if so."""
-        if self.is_revoked(site):
+        if self.carrier.is_revoked(site):
             return "it was revoked"
-        return None if self._server.is_connected(site) else "it is not connected"
+        return None if self.carrier.is_connected(site) else "it is not connected"
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
         ids = []
         for message in messages:
             ids.append(message_id := secrets.token_hex(16))
             set_id(message, message_id)
-            self._awaited[message_id] = message, self._server.post(self.sites[message.metadata.dst_node_id], message)
+            self._awaited[message_id] = message, self.carrier.post(self.sites[message.metadata.dst_node_id], message)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:

@@ -96,11 +96,13 @@ class Server:
             self._http.should_exit = True
             thread.join(_SHUTDOWN_SECONDS)  # Bounded, so that no stuck request can keep Ctrl-C from working.
 
+    def is_revoked(self, site: str) -> bool:
+        return self.registry.key_of(site) is None
+
     def is_connected(self, site: str) -> bool:
         return site in self._inboxes and self._inboxes[site].connected
 
     def post(self, site: str, message: Message) -> Future[Message]:
-        """The reply to come. Cancelling it withdraws the message."""
         letter = _Letter(message, Future())
 
         def deliver() -> None:

@@ -170,7 +170,9 @@ def test_without_the_noise_a_head_finds_its_normaliser_and_learns(tiny_study, no
 
 @pytest.fixture
 def site(tmp_path):
-    return lambda **rules: lambda name: Safeguards(Minimum(**rules), tmp_path / "sites" / name)
+    return lambda **rules: (
+        lambda name: Safeguards(Minimum(**{"secure_aggregation": False} | rules), tmp_path / "sites" / name)
+    )
 
 
 def spent(safeguards):
