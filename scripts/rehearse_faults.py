@@ -1,4 +1,4 @@
-"""A coordinator and three sites, each in its own network namespace, take a RAVDESS study through every fault.
+"""A coordinator and three sites, each in its own network namespace, take a masked study through every fault.
 
 It needs Linux with `unshare`, `nsenter` and `ip`. The namespaces have no way out, and vanish when the script ends.
 """
@@ -138,11 +138,13 @@ class Rehearsal:
         run = read_run(self.folder / "run")
         takers = run.rounds[~run.rounds["left_out"]].groupby("round")["client"].agg("".join).to_dict()
         _check(takers == EXPECTED, f"each round is there once, with the sites that were fit for it: {takers}")
-        _check(run.clients == list(SITES) and (run.folder / "model").exists(), "the coordinator has counts and a model")
+        _check(run.clients == list(SITES) and (run.folder / "model").exists(), "the coordinator has scores and a model")
         reports = [list(self.folder.glob(f"{site}/runs/*/report.html")) for site in SITES]
         _check(all(reports), "each site has its report")
-        sent = [json.loads(line)["answers"] for line in (self.folder / "a" / "sent.jsonl").read_text().splitlines()]
-        print(f"Site a answered {sent.count('train')} requests to train, in {len(EXPECTED)} rounds.")
+        sent = [json.loads(line) for line in (self.folder / "a" / "sent.jsonl").read_text().splitlines()]
+        arrays = [(name, kind) for entry in sent for name, kind in entry.get("tensors", {}).items()]
+        _check(all(kind.startswith("uint") for _, kind in arrays), "site a sent no array unmasked")
+        print(f"Site a sent {sum(name == 'vector' for name, _ in arrays)} masked updates, in {len(EXPECTED)} rounds.")
 
 
 def _check(holds: bool, claim: str, quietly: bool = False) -> None:
