@@ -14,6 +14,7 @@ from fl_aver.report.page import write_report
 from fl_aver.results.folder import Run, find_runs, read_run
 from fl_aver.settings import settings
 from fl_aver.study.config import Study
+from fl_aver.study.noise_cost import add_noise_cost
 from fl_aver.study.run import run_study
 from fl_aver.transfer.adaptation import adapt_model
 from fl_aver.transfer.evaluation import evaluate_model
@@ -56,6 +57,7 @@ def simulate(study: Study) -> Run:
     if study.tensorboard and not find_spec("tensorboard"):
         raise UserError("TensorBoard logging needs an extra: pip install '.[tensorboard]'.")
     run = run_study(study)
+    add_noise_cost(study, run)
     write_report([run], run.folder / REPORT)
     if study.tensorboard:
         from fl_aver.report.tensorboard import write_events

@@ -20,11 +20,11 @@ from fl_aver.files import write_text
 from fl_aver.overrides import CONFIG_MODULE, compose_config, sweeper_config, swept_values, to_study
 from fl_aver.overrides.grammar import parse, quoted
 from fl_aver.progress import console
+from fl_aver.results.sweep_folder import PLAN, SUMMARY, FailedJob, write_summary
 from fl_aver.study.config import Study
 
 _SEARCH = "hydra/sweeper=optuna"
 _TRIES = 4
-_PLAN = "sweep.json"
 
 
 def sweep(overrides: Sequence[str]) -> None:
@@ -44,10 +44,12 @@ def sweep(overrides: Sequence[str]) -> None:
     # Jobs may run in other processes or on other machines, so each leaves a file that says how it ended.
     with TemporaryDirectory(prefix=".jobs-", dir=folder) as scratch:
         _launch([*defaults, *overrides], folder, Path(scratch))
-        endings = {int(path.name): path.read_text(encoding="utf-8") for path in Path(scratch).iterdir()}
-    _compare(folder, sorted(number for number, failure in endings.items() if not failure))
-    if failed := sorted(number for number, failure in endings.items() if failure):
-        raise UserError(f"{len(failed)} of {len(endings)} jobs failed. Job {failed[0]}: {endings[failed[0]]}")
+        jobs = sorted(Path(scratch).iterdir(), key=lambda path: int(path.name))
+        endings = {job.name: json.loads(job.read_bytes()) for job in jobs}
+    failed = [FailedJob(name, *failure) for name, failure in endings.items() if failure]
+    _compare(folder, [name for name, failure in endings.items() if not failure], failed)
+    if failed:
+        raise UserError(f"{len(failed)} of {len(endings)} jobs failed. Job {failed[0].run}: {failed[0].reason}")
 
 
 def _search_defaults(sweeper: DictConfig) -> list[str]:
@@ -59,10 +61,11 @@ def _search_defaults(sweeper: DictConfig) -> list[str]:
 def _claim(folder: Path, overrides: Sequence[str]) -> None:
     """The comparison in a folder is replaced only by the same sweep, which may run elsewhere or for more trials."""
     plan = json.dumps([o for o in overrides if not o.startswith(("output_dir=", "cache_", "hydra.", "hydra/launcher"))])
-    same = (folder / _PLAN).exists() and (folder / _PLAN).read_text(encoding="utf-8") == plan
-    if not same and ((folder / "report.html").exists() or (folder / "summary.json").exists()):
+    same = (folder / PLAN).exists() and (folder / PLAN).read_text(encoding="utf-8") == plan
+    if not same and ((folder / "report.html").exists() or (folder / SUMMARY).exists()):
         raise UserError(f"{folder} holds the results of other work. Give this sweep another output_dir.")
-    write_text(folder / _PLAN, plan)
+    write_text(folder / PLAN, plan)
+    (folder / SUMMARY).unlink(missing_ok=True)
 
 
 def _probe(overrides: Sequence[Override], searching: bool) -> list[Study]:
@@ -120,13 +123,13 @@ def _run_job(config: DictConfig, folder: Path, endings: Path) -> float:
     name = f"Job {this.num} ({this.override_dirname})"
     console.print(name)
     config.output_dir = _literal(folder / str(this.num))
-    score, failure = None, ""
+    score, failure = None, None
     try:
         score = simulate(to_study(config)).validation_score
     except Exception as error:
-        failure = describe_failure(error) or repr(error)
+        failure = this.override_dirname, describe_failure(error) or repr(error)
         console.print(f"{name} failed: {describe_failure(error) or traceback.format_exc()}")
-    (endings / str(this.num)).write_text(failure, encoding="utf-8")
+    (endings / str(this.num)).write_text(json.dumps(failure))
     # Optuna would end the search at a NaN.
     return score or 0.0
 
@@ -136,12 +139,14 @@ def _literal(path: Path) -> str:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(path))
 
 
-def _compare(folder: Path, numbers: Sequence[int]) -> None:
+def _compare(folder: Path, finished: Sequence[str], failed: Sequence[FailedJob]) -> None:
     from fl_aver.report.page import write_report
     from fl_aver.results.console import print_comparison
     from fl_aver.results.folder import read_run
 
-    if runs := [read_run(folder / str(number)) for number in numbers]:
+    runs = [read_run(folder / name) for name in finished]
+    write_summary(folder, runs, failed)
+    if runs:
         print_comparison(runs)
         console.print(f"Report: {write_report(runs, folder / 'report.html')}")
 

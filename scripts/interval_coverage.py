@@ -33,6 +33,7 @@ class Design:
     advantage: float = 0.3
     speaker_gain: float = 0.3  # How much the advantage of federating differs between speakers.
     luck: float = 0.0  # How much it differs between trainings.
+    random_training: bool = True  # Whether the interval is told that luck may play a part.
 
     def true_gain(self) -> float:
         alone = SPEAKER**2 + UTTERANCE**2 + NOISE**2
@@ -57,6 +58,7 @@ DESIGNS = {
     "6 shared speakers, 5 seeds, erratic training": Design(6, 3, shared=True, seeds=5, takes=48, luck=0.15),
     "24 shared speakers in 6 folds, erratic training": Design(24, 3, shared=True, folds=6, takes=48, luck=0.15),
     "24 speakers, one seed and fold, erratic training": Design(24, 3, luck=0.15),
+    "24 speakers, one seed and fold, closed form": Design(24, 3, random_training=False),
     "Counts from 3 sites": Design(24, 3, counts_only=True),
     "No speakers, 600 utterances": Design(600, 3, takes=1),
 }
@@ -99,7 +101,9 @@ def coverage(design: Design, studies: int) -> pd.DataFrame:
     """Per metric: the share of intervals that hold the truth, their median width, and the share of studies with one."""
     random = np.random.default_rng(0)
     gains = pd.DataFrame(
-        row for _ in range(studies) for row in paired_gain(simulate(design, random), CLASSES, "federated", "local")
+        row
+        for _ in range(studies)
+        for row in paired_gain(simulate(design, random), CLASSES, "federated", "local", design.random_training)
     ).dropna()
     truth = design.true_gain()
     gains = gains.assign(holds=(gains["low"] <= truth) & (truth <= gains["high"]), width=gains["high"] - gains["low"])

@@ -25,6 +25,7 @@ from fl_aver.features.media import FileRecording
 
 FPS, RATE = 25, 48_000
 WARM_UP_READINGS = 10
+OFFLINE_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 RECORD_READINGS = """
 window.readings = [];
 addEventListener("reading", ({ detail }) => {
@@ -39,11 +40,7 @@ addEventListener("reading", ({ detail }) => {
 
 def chromium_flags(devices: Path) -> list[str]:
     return [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-quic",
-        "--disable-sync",
-        "--no-first-run",
+        *OFFLINE_FLAGS,
         "--use-fake-device-for-media-stream",
         f"--use-file-for-fake-video-capture={devices / 'camera.y4m'}",
         f"--use-file-for-fake-audio-capture={devices / 'microphone.wav'}",

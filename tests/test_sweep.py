@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -8,8 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fl_aver.overrides import shipped_sweep
-from fl_aver.results.folder import find_runs
+from fl_aver.errors import UserError
+from fl_aver.overrides import load_study, shipped_sweep
+from fl_aver.results.folder import find_runs, read_run
+from fl_aver.results.verdict import verdict
 from fl_aver.simulate import main
 from fl_aver.study.run import run_study
 
@@ -29,6 +32,30 @@ def test_a_sweep_trains_nothing_twice_and_ends_with_one_comparison(sweep, tmp_pa
     assert [run.summary["trainings"]["trained"] for run in runs] == [3, 0, 4, 0]
     assert all((folder / "report.html").exists() for folder in (tmp_path / "my sweep", runs[3].folder))
     assert "voting" in capsys.readouterr().out
+    compared = json.loads((tmp_path / "my sweep/summary.json").read_text())["comparisons"]
+    assert [list(row) for row in compared] == [["run", "baseline", "gain", "low", "high"]] * 3
+    for row, run in zip(compared, runs[1:], strict=True):
+        assert (row["run"], row["baseline"]) == (run.folder.name, "0")
+        assert row["low"] <= row["gain"] == pytest.approx(run.score("federated") - runs[0].score("federated"))
+    with pytest.raises(UserError, match="is a sweep"):
+        read_run(tmp_path / "my sweep")
+
+
+def test_what_the_noise_cost_is_the_difference_from_the_job_without_it(sweep, tmp_path):
+    pytest.importorskip("dp_accounting")
+    main(sweep("privacy=dp_1,none", "arms=[local,federated]"))
+    noised, plain = find_runs([tmp_path / "my sweep"])
+    cost = noised.summary["without_noise"]
+    assert cost["uar"] == plain.score("federated")
+    assert cost["gain"] == pytest.approx(plain.score("federated") - noised.score("federated"))
+    assert "privacy noise (epsilon 1)" in verdict(noised).headline and "The noise" in verdict(noised).details[0]
+    assert "without_noise" not in plain.summary
+    assert plain.speakers.groupby("client")["speaker"].nunique().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("experiment", ["strategies", "personalisation", "mmer_length", "mmer_size", "mmer_stopping"])
+def test_a_shipped_sweep_over_methods_has_validation_data_to_pick_by(experiment):
+    assert load_study([f"experiment={experiment}"]).split.validation > 0
 
 
 def test_a_failed_job_is_shown_at_once_and_the_others_go_on(sweep, tmp_path, capsys):
@@ -37,6 +64,10 @@ def test_a_failed_job_is_shown_at_once_and_the_others_go_on(sweep, tmp_path, cap
     messages = capsys.readouterr().err
     assert messages.index("failed") < messages.index("Job 1")
     assert [run.folder.name for run in find_runs([tmp_path / "my sweep"])] == ["1"]
+    (failed,) = json.loads((tmp_path / "my sweep/summary.json").read_text())["failed"]
+    assert failed["run"] == "0" and "federation.clients=9" in failed["overrides"]
+    page = (tmp_path / "my sweep/report.html").read_text(encoding="utf-8")
+    assert "1 of 2 jobs failed" in page and "is more than the 3 speakers" in page and 'href="1/report.html"' in page
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ defaults:
   - best_descent
   - override /split: auto
 
+split:
+  validation: 0.15  # to pick the best by
 hydra:
   sweeper:
     params:

@@ -6,6 +6,8 @@ defaults:
 
 federation:
   clients: 7
+split:
+  validation: 0.15  # to pick the best by
 hydra:
   sweeper:
     params:

@@ -20,7 +20,12 @@ class Cross(Corpus):
 
     @property
     def title(self) -> str:  # type: ignore[override]
-        return f"{self.train.title}, tested on {self.test.title}"
+        train, test = self.train, self.test
+        if train.title != test.title:
+            return f"{train.title}, tested on {test.title}"
+        if train.root and test.root and train.root.name != test.root.name:
+            return f"{train.title} '{train.root.name}', tested on '{test.root.name}'"
+        return f"{train.title}, tested on another"
 
     @property
     def licence(self) -> str:  # type: ignore[override]

@@ -16,8 +16,9 @@ from starlette.types import ASGIApp
 from fl_aver.corpus.names import printable
 from fl_aver.errors import UserError
 from fl_aver.inference.predictor import Predictor
-from fl_aver.live.capture import LARGEST_SIDE, TICK_SECONDS, Capture
+from fl_aver.live.capture import Capture
 from fl_aver.live.guard import Guard, refusal
+from fl_aver.live.limits import LARGEST_SIDE, TICK_SECONDS
 from fl_aver.live.reading import Moment, Words, hear, read, shows_somebody
 from fl_aver.live.samples import AlreadySaved, NoSuchSample, Samples
 from fl_aver.live.training import Training, training_on

@@ -10,11 +10,7 @@ from pydantic import Base64Bytes, BaseModel, Field, model_validator
 
 from fl_aver.errors import UserError
 from fl_aver.features.media import BufferedRecording
-from fl_aver.live.commands import LONGEST_SECONDS
-
-LARGEST_SIDE = 960
-# The page's clock: it takes a block of sound and at most one picture in each tick.
-TICK_SECONDS = 0.08
+from fl_aver.live.limits import LARGEST_SIDE, LONGEST_SECONDS, TICK_SECONDS
 
 _LIMIT_SECONDS = LONGEST_SECONDS + 1
 _MOST_TICKS = round(_LIMIT_SECONDS / TICK_SECONDS)

@@ -7,8 +7,7 @@ import typer
 
 from fl_aver.inference.commands import limit_numpy_threads
 from fl_aver.inference.packages import needing
-
-LONGEST_SECONDS = 8
+from fl_aver.live.limits import LONGEST_SECONDS
 
 
 def live(

@@ -60,7 +60,7 @@ def shows_somebody(predictor: Predictor, capture: Capture) -> bool:
     recording = capture.recording()
     for check in ("voice", "face"):
         with suppress(NoSignal):
-            require([check], recording)
+            require([check], recording, synthetic=predictor.bundle.synthetic)
             return True
     return predictor.predict(recording, {"text": "not looked for"}).emotion is not None
 
@@ -95,7 +95,7 @@ def hear(predictor: Predictor, capture: Capture) -> Words:
     recording = BufferedRecording(capture.samples(), capture.rate)
     try:
         # A reading takes the words as given, so this is the only place to refuse those that noise would make up.
-        require(["words"], recording)
+        require(["words"], recording, synthetic=predictor.bundle.synthetic)
         # More threads would take the cores that the readings need.
         with torch_threads(1):
             return Words(text=front_end.transcripts.transcribe(recording))

@@ -1,34 +1,24 @@
 """What a report is made of: sections of tables and figures."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from pathlib import Path
 
 import pandas as pd
 
+from fl_aver.report import text
 from fl_aver.report.svg import Panel
 from fl_aver.results.verdict import Verdict
-from fl_aver.results.wording import ARM_TITLES, MISSING, branch_title
+from fl_aver.results.wording import ARM_TITLES, MISSING, branch_title, listed
 
 SIGNED, WHOLE = "+z.1f", ",.0f"
 MOST_ROWS = 24
+# So that a caption leaves room for its table.
+_MOST_CLASSES, _LONGEST_CLASS = 12, 30
 GAIN_TITLES = {"gain": "Gain", "low": "95% low", "high": "95% high"}
 GAIN_FORMATS = dict.fromkeys(GAIN_TITLES.values(), SIGNED)
-_LATEX = str.maketrans(
-    {
-        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-        **{sign: f"{{{sign}}}" for sign in "[]*"},  # After a row's end these would be read as its options.
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        MISSING: "--",
-        **dict.fromkeys(map(chr, [*range(32), 127]), " "),
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -51,6 +41,8 @@ class Table:
     folded: bool = False
     most_shown: int = 300  # Rows on the page; the files have all.
     marked: int | None = None  # A row to stress.
+    keys: int = 1  # The columns that say which row it is.
+    links: Sequence[Path] = ()  # For each row, the page that its first cell leads to.
 
     @property
     def numeric(self) -> list[bool]:
@@ -60,14 +52,13 @@ class Table:
         formats = [self.formats.get(name, ".1f") for name in self.frame]
         return [list(map(_shown, row, formats)) for row in self.frame[:most].to_numpy(object).tolist()]
 
-    def latex(self, source: str) -> str:
-        """A booktabs table."""
-        escaped = cache(_latex)
-        header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in [list(self.frame), *self.cells()])
-        alignment = "".join("r" if numeric else "l" for numeric in self.numeric)
-        lines = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(f'{self.caption} {source}')}}}"]
-        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+    def least_width(self) -> float:
+        """In ems, with titles broken at their spaces and text broken anywhere."""
+        rows = self.cells(self.most_shown)
+        return sum(
+            max(map(text.width, [*re.split(r"[\s._]", title), *(row[place] for row in rows)])) + 1 if numeric else 6
+            for place, (title, numeric) in enumerate(zip(self.frame, self.numeric, strict=True))
+        )
 
 
 @dataclass(frozen=True)
@@ -79,13 +70,20 @@ class Section:
 @dataclass(frozen=True)
 class Report:
     title: str
-    source: str  # The corpus, classes and protocol, which go with every figure and table.
+    study: str  # The corpus, protocol, model, strategy, conditions and privacy, which go with every figure and table.
+    classes: Sequence[str]
     verdict: Verdict
     highlights: Sequence[tuple[str, str]]
     caveats: Sequence[str]
     sections: Sequence[Section]
     facts: Mapping[str, str]
     config: str = ""
+    guarantees: Sequence[str] = ()
+
+    @property
+    def source(self) -> str:
+        names = text.distinct(self.classes, _LONGEST_CLASS)
+        return f"{self.study} Classes: {listed(names, _MOST_CLASSES)}."
 
 
 def titled(frame: pd.DataFrame, shares: dict[str, str]) -> pd.DataFrame:
@@ -102,7 +100,3 @@ def _shown(value: object, number_format: str) -> str:
     if isinstance(value, int | float):
         return MISSING if math.isnan(value) else format(value, number_format)
     return str(value)
-
-
-def _latex(text: str) -> str:
-    return text.translate(_LATEX)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fl_aver.report.blocks import WHOLE, Figure, Section, Table, titled
-from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series
+from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series, heatmap_columns
 from fl_aver.results.run import Run
 from fl_aver.results.scores import emotion_scores
 from fl_aver.results.wording import ARM_TITLES, branch_title, client_title
@@ -25,7 +25,7 @@ def _confusions(run: Run, decisions: pd.DataFrame, key: str, titles: dict[str, s
         with np.errstate(invalid="ignore"):
             shares = 100 * counts / counts.sum(axis=1, keepdims=True)
         if len(own):
-            panels.append(Heatmap(title, shares, run.classes, run.classes, 100))
+            panels.append(Heatmap(title, shares, run.classes, run.classes, 100, "True", "Predicted, in % of the row"))
     return panels
 
 
@@ -36,7 +36,7 @@ def by_emotion(run: Run) -> Section:
     branches = _confusions(run, decisions[main], "branch", {name: branch_title(name) for name in run.branches})
     few = run.clients if 1 < len(run.clients) <= _MOST_MATRICES else []
     clients = _confusions(run, decisions[fused & main], "client", {name: client_title(name) for name in few})
-    columns = 3 if len(run.classes) <= 10 else 2 if len(run.classes) <= 16 else 1
+    columns = heatmap_columns(run.classes)
 
     pooled = emotion_scores(decisions[fused], run.classes, ["arm"]).pivot(index="emotion", columns="arm")
     table = pd.DataFrame({"Emotion": run.classes})
@@ -55,7 +55,7 @@ def by_emotion(run: Run) -> Section:
             Table("emotions", "Fused scores per emotion in %, pooled over clients and seeds.", table),
             Figure("confusion-branches", f"Confusion per branch, {arm}.", branches, columns, folded=True),
             Figure("confusion-clients", f"Confusion per client, fused and {arm}.", clients, columns, folded=True),
-            Table("client-emotions", "Scores per client, branch and emotion, in %.", detail, folded=True),
+            Table("client-emotions", "Scores per client, branch and emotion, in %.", detail, folded=True, keys=4),
         ],
     )
 
@@ -107,6 +107,7 @@ def calibration(run: Run) -> Section:
                 table,
                 {"Decisions": WHOLE},
                 folded=True,
+                keys=2,
             ),
         ],
     )

@@ -1,5 +1,7 @@
 """The sections on what federation gained, per branch and per client."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -9,37 +11,61 @@ from fl_aver.report.svg import Panel, Style
 from fl_aver.results.gains import paired_gain
 from fl_aver.results.run import Gain, Run
 from fl_aver.results.scores import METRICS
-from fl_aver.results.wording import ARM_TITLES, METRIC_TITLES, branch_title, client_title, interval, per_client, points
+from fl_aver.results.wording import (
+    ARM_TITLES,
+    METRIC_TITLES,
+    NOT_FEDERATED,
+    branch_title,
+    client_title,
+    gain_with_interval,
+    per_client,
+)
 
 
-def _scores_and_gains(run: Run, names: list[str], scores: pd.DataFrame, gains: list[Gain | None]) -> list[Panel]:
-    rows = np.arange(len(names))
-    arms = [Series(ARM_TITLES[arm], 100 * scores[arm], rows, ARM_STYLES[arm]) for arm in run.arms]
+def gain_rows(title: str, names: list[str], gains: Sequence[Gain | str]) -> Rows:
+    """A row that has no gain has words instead."""
+    known = [(one.gain, one.low, one.high) if isinstance(one, Gain) else [np.nan] * 3 for one in gains]
+    gain, low, high = 100 * np.array(known).T
+    notes = [gain_with_interval(one) if isinstance(one, Gain) else one for one in gains]
+    return Rows(title, [Series("", gain, np.arange(len(names)), Style(), low, high)], "UAR points", 0, names, notes)
+
+
+def _scores_and_gains(run: Run, names: list[str], scores: pd.DataFrame, gains: list[Gain | str]) -> list[Panel]:
+    arms = [Series(ARM_TITLES[arm], 100 * scores[arm], np.arange(len(names)), ARM_STYLES[arm]) for arm in run.arms]
     panels: list[Panel] = [Rows("Test score", arms, "UAR (%)", names=names)]
-    if any(gains):
-        gain, low, high = 100 * np.array([(one.gain, one.low, one.high) if one else [np.nan] * 3 for one in gains]).T
-        notes = [f"{points(one.gain)} ({interval(one)})" if one else "" for one in gains]
-        series = [Series("", gain, rows, Style(), low, high)]
-        panels.append(Rows("Gain over training alone", series, "UAR points", 0, names, notes))
+    if any(isinstance(gain, Gain) for gain in gains):
+        panels.append(gain_rows("Gain over training alone", names, gains))
     return panels
 
 
 def by_branch(run: Run) -> Section:
     scores = run.scores.pivot(index="branch", columns="arm", values="uar").loc[run.branches]
-    gains = [run.gain(branch=branch) for branch in run.branches]
+    gains = [NOT_FEDERATED if run.is_never_federated(name) else run.gain(branch=name) or "" for name in run.branches]
     panels = _scores_and_gains(run, list(map(branch_title, run.branches)), scores, gains)
-    caption = "Each modality and fusion, as the mean over clients and seeds. Bars are paired 95% intervals."
+    caption = "Each modality and fusion, as the mean over clients and seeds."
+    caption += " Bars are paired 95% intervals." * (len(panels) > 1)
     table = _with_windows(run, run.scores, ["branch", "arm"])
-    differences = run.gains.assign(metric=run.gains["metric"].map(METRIC_TITLES))
-    differences = titled(differences[["branch", "arm", "baseline", "metric", *GAIN_TITLES]], GAIN_TITLES)
     return Section(
         "Branches and fusion",
         [
             Figure("branches", caption, panels, 2),
-            Table("scores", "Test scores in %. Accuracy is per utterance, after its windows have voted.", table),
-            Table("gains", "Every arm against every other, in points.", differences, GAIN_FORMATS, folded=True),
+            Table(
+                "scores", "Test scores in %. Accuracy is per utterance, after its windows have voted.", table, keys=2
+            ),
+            _differences(run),
         ],
     )
+
+
+def _differences(run: Run) -> Table:
+    gains = run.gains.assign(metric=run.gains["metric"].map(METRIC_TITLES))
+    against_alone = (gains["arm"] == "federated") & (gains["baseline"] == "local")
+    unshared = against_alone & gains["branch"].isin(list(filter(run.is_never_federated, run.branches)))
+    notes = np.select([unshared, gains["low"] == gains["high"]], [NOT_FEDERATED, "same model"], "")
+    gains.loc[notes != "", ["low", "high"]] = np.nan
+    table = titled(gains[["branch", "arm", "baseline", "metric", *GAIN_TITLES]], GAIN_TITLES)
+    table = table.assign(Note=notes) if any(notes) else table
+    return Table("gains", "Every arm against every other, in points.", table, GAIN_FORMATS, folded=True, keys=4)
 
 
 def _with_windows(run: Run, scores: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -51,20 +77,29 @@ def _with_windows(run: Run, scores: pd.DataFrame, keys: list[str]) -> pd.DataFra
     return titled(table, {"window": "Accuracy per window", **METRIC_TITLES})
 
 
-def _client_gain(run: Run, client: str) -> Gain | None:
-    if "site_gains" in run.summary:
-        return run.gain(site=client)
+def _client_gain(run: Run, client: str) -> Gain | str:
+    if run.is_never_federated("fused"):
+        return NOT_FEDERATED
+    if stated := run.gain(site=client):
+        return stated
     own = run.decisions[(run.decisions["branch"] == "fused") & (run.decisions["client"] == client)]
-    rows = paired_gain(own, len(run.classes), "federated", "local")
-    return next((Gain.of(row) for row in rows if row["metric"] == "uar"), None)
+    random = any((arm, "fused") in run.randomly_trained for arm in ("federated", "local"))
+    rows = paired_gain(own, len(run.classes), "federated", "local", random)
+    return next((Gain.of(row) for row in rows if row["metric"] == "uar"), "")
 
 
 def by_client(run: Run) -> Section:
     scores = per_client(run)
+    own_tests = bool(run.protocol.get("own_test_sets"))
     if len(scores) <= MOST_ROWS:
         gains = [_client_gain(run, client) for client in scores.index]
         panels = _scores_and_gains(run, list(map(client_title, scores.index)), scores, gains)
-        caption = "Each client's fused result. Its 95% interval rests on its own test speakers, and needs two or more."
+        whose = "site's fused result, on its own people and labels" if own_tests else "client's fused result"
+        caption = f"Each {whose}."
+        caption += " Its 95% interval rests on its own test speakers, and needs two or more." * (len(panels) > 1)
+        if any(isinstance(gain, Gain) and gain.has_interval for gain in gains):
+            ends = [(gain.low, gain.high) if isinstance(gain, Gain) else (np.nan, np.nan) for gain in gains]
+            scores = scores.join(pd.DataFrame(ends, scores.index, ["low", "high"]))
     else:
         rank = np.arange(1, len(scores) + 1)
         curves = [
@@ -83,7 +118,7 @@ def by_client(run: Run) -> Section:
     every = pd.MultiIndex.from_product([run.clients, run.branches, run.arms], names=keys)
     detail = run.client_scores.groupby(keys)[METRICS].mean().reindex(every).dropna().reset_index()
     return Section(
-        "Clients",
+        "Sites" if own_tests else "Clients",
         [
             Figure("clients", caption, panels, 2),
             Table(
@@ -98,6 +133,7 @@ def by_client(run: Run) -> Section:
                 "Test scores per client and branch, in %.",
                 _with_windows(run, detail, keys),
                 folded=True,
+                keys=3,
             ),
         ],
     )

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fl_aver.report.svg import GRID, INK, LETTER, MUTED, Canvas, Style
+from fl_aver.report import text
+from fl_aver.report.axes import Axis, label_marks, names_below, side_by_side
+from fl_aver.report.svg import FONT, GRID, INK, MUTED, Canvas, Style, room_for
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#1c2430", "#8c6d31", "#999999")
@@ -16,8 +18,10 @@ ARM_STYLES = {
     "federated": Style("#0072b2", 0),
     "centralized": Style("#009e73", 2),
     "others": Style("#cc79a7", 3),
+    "model": Style("#0072b2", 0),
 }
 _DASHES = ("none", "6 4", "2 3", "8 3 2 3")
+_MARKS_ON_A_CURVE = 12
 
 
 def nth_style(number: int) -> Style:
@@ -37,37 +41,13 @@ class Series:
     joined: bool = False
     size: float = 1
     opacity: float = 1
+    labels: Sequence[str] = ()  # One for each point.
 
     def rows(self) -> np.ndarray:
+        """x, y, low, high and the point's number."""
         columns = np.broadcast_arrays(*(np.asarray(part, float) for part in (self.x, self.y, self.low, self.high)))
-        rows = np.column_stack(columns)
+        rows = np.column_stack([*columns, np.arange(columns[0].size)])
         return rows[np.isfinite(rows[:, :2]).all(axis=1)]
-
-
-class _Axis:
-    """Maps values to pixels, over a range that ends on round numbers."""
-
-    def __init__(self, values: np.ndarray, start: float, end: float, whole: bool = False) -> None:
-        values = values[np.isfinite(values)]
-        low, high = (values.min(), values.max()) if values.size else (0, 1)
-        if high - low <= 1e-9 * max(abs(low), abs(high)):
-            low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
-        rough = max((high - low) / 5, whole)
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
-        ticks = np.arange(math.floor(low / step + 1e-6), math.ceil(high / step - 1e-6) + 1) * step
-        self.ticks = [(float(tick), f"{tick:z,g}") for tick in ticks]
-        self.low, self.high, self.start, self.end = ticks[0], ticks[-1], start, end
-
-    def name(self, names: Sequence[str]) -> None:
-        self.ticks, self.low, self.high = list(enumerate(names)), -0.5, len(names) - 0.5
-
-    def __call__(self, value: float) -> float:
-        return float(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start))
-
-
-def _room(names: Sequence[str], most: float) -> float:
-    return min(max(map(len, names), default=0) * LETTER, most)
 
 
 @dataclass(frozen=True)
@@ -92,49 +72,64 @@ class Plot(_OfSeries):
     include: Sequence[float] = ()  # Values that the y axis shows in any case.
     diagonal: bool = False
     bare: bool = False  # For projections, whose coordinates mean nothing.
+    log: bool = False  # Of the x axis.
 
     def draw(self, canvas: Canvas, width: float) -> float:
-        left, bottom = (2 if self.bare else 40), (width * 0.85 if self.bare or self.diagonal else 170)
+        bottom = width * 0.85 if self.bare or self.diagonal else 170
+        y = Axis(np.concatenate([self._values(1, 2, 3), self.include, [self.reference]]), bottom, 4)
+        left = 2 if self.bare else max(40, room_for([label for _, label in y.ticks], width) + 8)
         across = np.append(self._values(0), self.include if self.diagonal else ())
-        x = _Axis(across, left, width, whole=bool((across % 1 == 0).all()))
-        y = _Axis(np.concatenate([self._values(1, 2, 3), self.include, [self.reference]]), bottom, 4)
+        x = Axis(across, left + 10 * (not self.bare), width - 6, bool((across % 1 == 0).all()), self.log)
         if self.names:
             x.name(self.names)
         if self.bare:
             canvas.add("rect", x=left, y=0, width=width - left, height=bottom + 4, fill="none", stroke=GRID)
-        height = bottom + 8 if self.bare else self._frame(canvas, x, y)
+        height = bottom + 8 if self.bare else self._frame(canvas, x, y, left)
         # The solid line lies under the dashed ones, so that equal curves all show.
-        for series in sorted(self.series, key=lambda series: series.style.shape):
-            rows = series.rows()
-            points = [(x(at), y(value)) for at, value in rows[:, :2]]
-            for at, _, low, high in rows[np.isfinite(rows).all(axis=1)]:
-                canvas.line([(x(at), y(low)), (x(at), y(high))], series.style.colour, 1.4, opacity="0.7")
-            if series.joined:
-                dashes = _DASHES[series.style.shape % len(_DASHES)]
-                canvas.line(points, series.style.colour, 1.8, stroke_linejoin="round", stroke_dasharray=dashes)
-            every = math.ceil(len(points) / 15) if series.joined and points else 1
-            canvas.marks(points[::every], series.style, series.size, series.opacity)
+        for series in sorted(
+            (one for one in self.series if one.joined), key=lambda one: one.style.shape % len(_DASHES)
+        ):
+            points = [(x(at), y(value)) for at, value in series.rows()[:, :2]]
+            dashes = _DASHES[series.style.shape % len(_DASHES)]
+            canvas.line(points, series.style.colour, 1.8, stroke_linejoin="round", stroke_dasharray=dashes)
+        self._marks(canvas, x, y, width)
         return height
 
-    def _frame(self, canvas: Canvas, x: _Axis, y: _Axis) -> float:
+    def _marks(self, canvas: Canvas, x: Axis, y: Axis, width: float) -> None:
+        marked = []
+        for number, series in enumerate(self.series):
+            rows = series.rows()
+            # Long curves take turns.
+            every = math.ceil(len(rows) / _MARKS_ON_A_CURVE) if series.joined and len(rows) and not series.labels else 1
+            marked.append(rows[number % every :: every])
+        places = [[(x(at), y(value)) for at, value in rows[:, :2]] for rows in marked]
+        places = places if self.bare else side_by_side(places, widest=22)
+        labelled = []
+        for series, rows, points in zip(self.series, marked, places, strict=True):
+            for (at, _), (low, high) in zip(points, rows[:, 2:4], strict=True):
+                if low <= high:
+                    canvas.line([(at, y(low)), (at, y(high))], series.style.colour, 1.4, opacity="0.7")
+            if not series.labels:
+                canvas.marks(points, series.style, series.size, series.opacity)
+                continue
+            for point, number in zip(points, rows[:, 4].astype(int), strict=True):
+                canvas.marks([point], series.style, series.size, series.opacity).hint(f"Run {series.labels[number]}")
+                labelled.append((point, series.labels[number]))
+        label_marks(canvas, labelled, [point for points in places for point in points], width + 16)
+
+    def _frame(self, canvas: Canvas, x: Axis, y: Axis, left: float) -> float:
         for value, label in y.ticks:
-            canvas.line([(x.start, y(value)), (x.end, y(value))], GRID)
-            canvas.text(x.start - 6, y(value), label, "end", fill=MUTED, font_size=11)
-        canvas.line([(x.start, y.start), (x.end, y.start)], MUTED)
+            canvas.line([(left, y(value)), (x.end, y(value))], GRID)
+            canvas.text(left - 6, y(value), label, "end", fill=MUTED, font_size=11)
+        canvas.line([(left, y.start), (x.end, y.start)], MUTED)
         if self.diagonal:
             canvas.line([(x.start, y.start), (x.end, y.end)], MUTED, stroke_dasharray="4 3")
         if math.isfinite(self.reference):
-            canvas.line([(x.start, y(self.reference)), (x.end, y(self.reference))], INK, stroke_dasharray="4 3")
-        room = _room(self.names, 110)
-        crowded = room * len(self.names) > x.end - x.start
-        for value, label in x.ticks:
-            if crowded:
-                canvas.slanted(x(value) + 3, y.start + 10, label, min(room, x(value) / 0.77))
-            else:
-                canvas.text(x(value), y.start + 12, label, "middle", 110, fill=MUTED, font_size=11)
-        below = y.start + (room * 0.65 + 24 if crowded else 29)
-        canvas.text((x.start + x.end) / 2, below, self.x_label, "middle", x.end - x.start, fill=MUTED)
-        return below + 8
+            canvas.line([(left, y(self.reference)), (x.end, y(self.reference))], INK, stroke_dasharray="4 3")
+        places, names = [x(value) for value, _ in x.ticks], [label for _, label in x.ticks]
+        pitch = (x.end - x.start) / (len(places) - (not self.names))
+        below = y.start + 3 + names_below(canvas.add("g", fill=MUTED), names, places, y.start + 3, pitch)
+        return below + canvas.paragraph((left + x.end) / 2, below + 2, self.x_label, x.end - left, "middle", fill=MUTED)
 
 
 @dataclass(frozen=True)
@@ -145,27 +140,35 @@ class Rows(_OfSeries):
     notes: Sequence[str] = ()  # Printed at the end of each row.
 
     def draw(self, canvas: Canvas, width: float) -> float:
-        pitch, room = (30 if len(self.names) <= 8 else 19), _room(self.names, width / 3)
-        bottom = pitch * len(self.names)
-        x = _Axis(np.append(self._values(0, 2, 3), self.reference), room + 16, width - _room(self.notes, 150) - 8)
-        for value, label in x.ticks:
+        room = room_for(self.names, width / 3)
+        # A name may take two lines.
+        names = [text.wrapped(name, room / FONT) for name in self.names]
+        if max(map(len, names)) > 2:
+            names = [text.pieces(name, room / FONT) for name in text.distinct(self.names, 2 * room / FONT - 1.1)]
+        pitch = max(8 * len(self.series) + 10, 30 if len(names) <= 8 or max(map(len, names)) > 1 else 19)
+        bottom = pitch * len(names)
+        x = Axis(np.append(self._values(0, 2, 3), self.reference), room + 16, width - room_for(self.notes, width) - 6)
+        for value, _ in x.ticks:
             canvas.line([(x(value), 0), (x(value), bottom)], GRID)
+        crowded = room_for([label for _, label in x.ticks], width) + 4 > (x.end - x.start) / (len(x.ticks) - 1)
+        for value, label in x.ticks[:: 1 + crowded]:
             canvas.text(x(value), bottom + 12, label, "middle", fill=MUTED, font_size=11)
         canvas.line([(x.start, bottom), (x.end, bottom)], MUTED)
         if math.isfinite(self.reference):
             canvas.line([(x(self.reference), 0), (x(self.reference), bottom)], INK, stroke_dasharray="4 3")
-        for row, name in enumerate(self.names):
-            canvas.text(room + 4, pitch * (row + 0.5), name, "end", room)
+        for row, (lines, whole) in enumerate(zip(names, self.names, strict=True)):
+            for number, line in enumerate(lines):
+                canvas.text(room + 4, pitch * (row + 0.5) + 14 * (number - (len(lines) - 1) / 2), line, "end", whole)
             canvas.line([(x.start, pitch * (row + 0.5)), (x.end, pitch * (row + 0.5))], GRID, stroke_dasharray="1 3")
         for row, note in enumerate(self.notes):
             canvas.text(width + 8, pitch * (row + 0.5), note, "end", font_size=11)
         for place, series in enumerate(self.series):
             rows = series.rows()
-            # Series sit slightly apart, so that equal scores do not hide each other.
-            rows[:, 1] = pitch * (rows[:, 1] + 0.5 + (place - (len(self.series) - 1) / 2) * 0.17)
-            for _, at, low, high in rows[np.isfinite(rows).all(axis=1)]:
+            # Each series has its own line within a row, so that equal scores do not hide each other.
+            rows[:, 1] = pitch * (rows[:, 1] + 0.5) + (place - (len(self.series) - 1) / 2) * 8
+            for _, at, low, high, _ in rows[np.isfinite(rows).all(axis=1)]:
                 canvas.line([(x(low), at), (x(high), at)], series.style.colour, 2.0)
-            canvas.marks([(x(value), at) for value, at in rows[:, :2]], series.style, 1.1)
+            canvas.marks([(x(value), at) for value, at in rows[:, :2]], series.style)
         canvas.text((x.start + x.end) / 2, bottom + 29, self.x_label, "middle", fill=MUTED)
         return bottom + 37
 
@@ -179,14 +182,19 @@ class Heatmap:
     rows: Sequence[str]
     columns: Sequence[str]
     full: float
+    row_label: str
+    column_label: str
 
     def legend(self) -> dict[str, Style]:
         return {}
 
     def draw(self, canvas: Canvas, width: float) -> float:
-        left, below = _room(self.rows, width / 3.5) + 8, _room(self.columns, 100)
-        wide = min((width - left) / len(self.columns), 54)
-        tall = min(wide, 28 if len(self.rows) <= 12 else 18)
+        room = room_for(self.rows, width / 3)
+        # The first column's slanted name reaches as far to the left.
+        left = max(room, 0.6 * room_for(self.columns, width / 3)) + 24
+        wide = min((width + 10 - left) / len(self.columns), 54)
+        tall = min(max(wide, 16), 28 if len(self.rows) <= 12 else 18)
+        bottom = len(self.rows) * tall
         for (row, column), value in np.ndenumerate(self.values):
             shade = 0 if math.isnan(value) else math.sqrt(value / (self.full or 1))
             red, green, blue = (
@@ -194,12 +202,18 @@ class Heatmap:
             )
             x, y = left + column * wide, row * tall
             canvas.add("rect", x=x, y=y, width=wide - 1, height=tall - 1, fill=f"#{red:02x}{green:02x}{blue:02x}")
-            if value >= 0 and len(label := f"{value:.0f}") * LETTER <= wide + 2 and tall >= 12:
+            if value >= 0 and text.width(label := f"{value:.0f}") * 11 <= wide:
                 ink = "white" if shade > 0.75 else INK if value >= 0.5 else "#98a1ad"
                 canvas.text(x + wide / 2, y + tall / 2, label, "middle", fill=ink, font_size=11)
-        for row, name in list(enumerate(self.rows))[:: math.ceil(11 / tall)]:
-            canvas.text(left - 6, (row + 0.5) * tall, name, "end", left - 8)
-        for column, name in list(enumerate(self.columns))[:: math.ceil(16 / wide)]:
-            x = left + (column + 0.5) * wide + 3
-            canvas.slanted(x, len(self.rows) * tall + 8, name, min(below, x / 0.77))
-        return len(self.rows) * tall + below * 0.62 + 14
+        for row, short in enumerate(text.distinct(self.rows, room / FONT)):
+            canvas.text(left - 6, (row + 0.5) * tall, short, "end", self.rows[row])
+        canvas.text(8, bottom / 2, self.row_label, "middle", fill=MUTED, transform=f"rotate(-90 8 {bottom / 2:.1f})")
+        places = [left + (column + 0.5) * wide for column in range(len(self.columns))]
+        bottom += names_below(canvas, self.columns, places, bottom, wide)
+        return bottom + canvas.paragraph(width / 2 + 9, bottom + 2, self.column_label, width, "middle", fill=MUTED)
+
+
+def heatmap_columns(names: Sequence[str]) -> int:
+    """How many heatmaps of these classes fit side by side."""
+    needed = room_for(names, 260) + 32 + 21 * len(names)
+    return 3 if needed <= 300 else 2 if needed <= 450 else 1

@@ -6,6 +6,7 @@ from fl_aver.report import error_sections, gain_sections, projections, training_
 from fl_aver.report.blocks import Report
 from fl_aver.results import wording
 from fl_aver.results.run import Run
+from fl_aver.results.setup import guarantee, setup, setup_line
 from fl_aver.results.verdict import verdict
 
 
@@ -17,15 +18,16 @@ def run_report(run: Run) -> Report:
     highlights = [
         (f"{wording.percent(run.score(arm))}%", f"UAR, {wording.ARM_TITLES[arm].lower()}") for arm in run.arms
     ]
-    if gain := run.gain():
+    if (gain := run.gain()) and not run.is_never_federated("fused"):
         highlights.append((wording.points(gain.gain), f"Gain; 95% interval: {wording.interval(gain)}"))
-    privacy = wording.privacy_line(run)
     return Report(
         title=wording.corpus_title(run),
-        source=f"{wording.protocol_line(run)}. Classes: {', '.join(run.classes)}.",
+        study=f"{wording.protocol_line(run)}. {setup_line([run])}",
+        classes=run.classes,
         verdict=verdict(run),
         highlights=highlights,
-        caveats=[*([f"Privacy: {privacy}."] if privacy else []), *wording.caveats(run)],
+        caveats=wording.caveats(run),
+        guarantees=list(filter(None, [guarantee(run)])),
         sections=[section(run) for section in (scored if run.arms else []) + always],
         facts=_facts(run),
         config=yaml.safe_dump(run.config, sort_keys=False, allow_unicode=True),
@@ -33,7 +35,8 @@ def run_report(run: Run) -> Report:
 
 
 def _facts(run: Run) -> dict[str, str]:
-    stated = {name: value for name, value in run.protocol.items() if name not in ("caveats", "synthetic")}
+    hidden = ("caveats", "synthetic", "own_test_sets", "heard_test_speakers")
+    stated = {name: value for name, value in run.protocol.items() if name not in hidden} | setup(run)
     stated["seeds"] = wording.setting(stated["seeds"]) if "seeds" in stated else None
     for title, key in (("seconds", "timings"), ("trainings", "trainings"), ("versions", "versions")):
         values = (run.summary.get(key) or {}).items()

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from fl_aver.report.blocks import MOST_ROWS, WHOLE, Figure, Section, Table, titled
-from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series
+from fl_aver.report.panels import ARM_STYLES, Heatmap, Plot, Series, heatmap_columns
 from fl_aver.results.run import Run
 from fl_aver.results.scores import in_order, naturally
 from fl_aver.results.wording import ARM_TITLES, branch_title, client_title
@@ -65,7 +65,7 @@ def _costs(run: Run) -> Table:
     )
     if (table["Rounds"] == 0).any():
         caption += " Closed-form training exchanges statistics, and has no rounds."
-    return Table("costs", caption, table, {"Rounds": WHOLE, **dict.fromkeys(sizes, ",.3f")})
+    return Table("costs", caption, table, {"Rounds": WHOLE, **dict.fromkeys(sizes, ",.3f")}, keys=2)
 
 
 def data(run: Run) -> Section:
@@ -77,28 +77,40 @@ def data(run: Run) -> Section:
     for subset in (name for name in ("train", "validation", "test") if (holdings["subset"] == name).any()):
         grid = held[subset].unstack().reindex(index=clients[:MOST_ROWS], columns=run.classes).fillna(0).to_numpy()
         if grid.any():
-            panels.append(Heatmap(subset.capitalize(), grid, names, run.classes, grid.max()))
+            panels.append(
+                Heatmap(subset.capitalize(), grid, names, run.classes, grid.max(), "Client", "Utterances per emotion")
+            )
     some = f" These are the first {MOST_ROWS} of {len(clients):,} clients." if len(clients) > MOST_ROWS else ""
     caption = f"Who holds which emotions: utterances per client, in the first fold and seed.{some}"
     skipped = pd.DataFrame(run.summary.get("skipped") or [], columns=["path", "reason"])
     return Section(
         "Data",
         [
-            Figure("holdings", caption, panels, max(2, len(panels)) if len(run.classes) <= 10 else 1),
+            Figure("holdings", caption, panels, min(max(2, len(panels)), heatmap_columns(run.classes))),
             Table(
                 "holdings",
                 "Utterances per client and emotion.",
                 titled(held.reset_index(), {}),
                 {"Utterances": WHOLE},
                 folded=True,
+                keys=3,
             ),
+            _speakers(run),
             Table("skipped", f"Skipped files ({len(skipped):,}).", titled(skipped, {}), folded=True),
         ],
     )
+
+
+def _speakers(run: Run) -> Table:
+    held = run.speakers.groupby(["client", "seed"])["speaker"].agg(lambda names: ", ".join(naturally(names)))
+    table = held.reset_index(name="speakers").astype({"seed": str})
+    table = table.sort_values("client", key=pd.Index(naturally(table["client"])).get_indexer, kind="stable")
+    folds = ", in any fold" if run.speakers["fold"].nunique() > 1 else ""
+    return Table("speakers", f"The speakers that each client trains on{folds}.", titled(table, {}), folded=True, keys=2)
 
 
 def membership(run: Run) -> Section:
     table = pd.DataFrame(run.summary.get("membership") or [], columns=["branch", "arm", "auc"]).astype({"auc": float})
     caption = "How well a membership test tells training utterances from others. An AUC of 0.5 is guessing."
     table = titled(table.rename(columns={"auc": "AUC"}), {})
-    return Section("Privacy", [Table("membership", caption, table, {"AUC": ".3f"})])
+    return Section("Privacy", [Table("membership", caption, table, {"AUC": ".3f"}, keys=2)])

@@ -3,31 +3,18 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from fl_aver.results.differences import Comparison, Scored
 from fl_aver.results.run import Gain, Run
-from fl_aver.results.wording import counted, setting
+from fl_aver.results.setup import conditions, option
+from fl_aver.results.wording import counted, listed, setting
 
 _PLACES = {"output_dir", "cache_dir"}
 _NO_GAIN = Gain(math.nan, math.nan, math.nan, 0)
-
-
-@cache
-def _option(group: str, target: str) -> str:
-    """The word that users type for a class, such as `fedavg`, where just one shipped config names that class."""
-    shipped = (
-        path
-        for folder in resources.files("fl_aver.conf").iterdir()
-        if folder.name == group
-        for path in folder.iterdir()
-    )
-    names = [path.name for path in shipped if target in path.read_text(encoding="utf-8").split()]
-    return names[0].removesuffix(".yaml") if len(names) == 1 else target.rpartition(".")[2]
 
 
 def _leaves(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -35,7 +22,7 @@ def _leaves(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{key}.")
         elif key == "_target_":
-            yield prefix.rstrip("."), _option(prefix.rstrip("."), str(value))
+            yield prefix.rstrip("."), option(prefix.rstrip("."), str(value))
         elif prefix + key not in _PLACES:
             yield prefix + key, "none" if value is None else value
 
@@ -65,6 +52,20 @@ def run_names(runs: Sequence[Run]) -> list[str]:
     return [folder.relative_to(shared).as_posix() for folder in folders]
 
 
+def run_settings(runs: Sequence[Run]) -> list[str]:
+    """What each run has of the varied settings, as in `strategy=fedprox`."""
+    varied = varied_settings(runs).items()
+    return [
+        ", ".join(f"{key}={setting(values[index])}" for key, values in varied if values[index] is not None)
+        for index in range(len(runs))
+    ]
+
+
+def validated_alike(runs: Sequence[Run]) -> bool:
+    keys = ("seed", "fold", "utterance", "label")
+    return len({frozenset(zip(*(run.validation[key] for key in keys), strict=True)) for run in runs}) == 1
+
+
 def seconds(run: Run) -> float:
     timings = run.summary.get("timings") or {}
     return timings.get("total", sum(timings.values()) if timings else math.nan)
@@ -87,7 +88,7 @@ def compare(runs: Sequence[Run]) -> pd.DataFrame:
                 "high": gain.high,
                 "seconds": seconds(run),
                 "training_seconds": run.rounds["seconds"].sum(min_count=1),
-                "epsilon": (run.summary.get("privacy") or {}).get("epsilon"),
+                "epsilon": run.epsilon,
                 "membership_auc": max((auc for auc in attacks if auc is not None), default=None),
             }
         )
@@ -95,26 +96,77 @@ def compare(runs: Sequence[Run]) -> pd.DataFrame:
     return pd.concat([pd.DataFrame({"run": run_names(runs), **settings}), pd.DataFrame(rows, dtype=float)], axis=1)
 
 
+def outcome(runs: Sequence[Run], found: Sequence[Comparison]) -> list[str]:
+    """What the paired differences on test data say."""
+    names, settings = run_names(runs), run_settings(runs)
+    titles = [f"{name} ({chosen})" if chosen else name for name, chosen in zip(names, settings, strict=True)]
+    sentences = []
+    for baseline in dict.fromkeys(one.baseline for one in found):
+        kinds: dict[str, list[str]] = {}
+        for one in (one for one in found if one.baseline == baseline):
+            kinds.setdefault(_kind(one.gain), []).append(titles[one.run] if one.gain.direction else names[one.run])
+        parts = [f"{_runs(own)} {'is' if len(own) == 1 else 'are'} {kind}" for kind, own in kinds.items()]
+        sentences.append(f"Against run {titles[baseline]}, {'; '.join(parts)}.")
+    paired = {position for one in found for position in (one.run, one.baseline)}
+    if len(runs) > 1 and (apart := [name for position, name in enumerate(names) if position not in paired]):
+        sentences.append(
+            f"There is no paired difference for {_runs(apart)}: that needs predictions on another run's test"
+            " utterances, with the same classes and seeds."
+        )
+    return sentences
+
+
+def _kind(gain: Gain) -> str:
+    if gain.direction:
+        return "clearly better" if gain.direction > 0 else "clearly worse"
+    if not gain.has_interval:
+        return "tested on too little data to tell"
+    return "the same in every decision" if gain.low == gain.high else "within noise"
+
+
+def _runs(names: Sequence[str]) -> str:
+    return f"run{'s' * (len(names) > 1)} {listed(names)}"
+
+
 def choice(runs: Sequence[Run]) -> tuple[int | None, str]:
-    """The run that validation data picks, if it can, and a sentence that says so."""
-    if _kinds([(run.summary.get("privacy") or {}).get("epsilon") for run in runs]) > 1:
-        return None, "These runs differ in their privacy budget: what protection is worth is for you to weigh."
+    """The run that validation data picks, if it can, and what there is to say of that."""
+    if objection := _why_no_pick(runs):
+        return None, objection
+    scores, names = [run.validation_score for run in runs], run_names(runs)
+    best = max(range(len(runs)), key=lambda index: scores[index] or 0)
+    chosen, ties = run_settings(runs)[best], scores.count(scores[best]) - 1
+    sentence = f"Validation data picks run {names[best]}{f' ({chosen})' if chosen else ''}"
+    sentence += f", in a tie with {counted(ties, 'other run')}." if ties else "."
+    scored = [Scored.of(run, "validation") for run in runs]
+    # The best of many leads by luck, and it could have been any pair.
+    pairs = math.comb(len(runs), 2)
+    close = [
+        names[index]
+        for index, other in enumerate(scored)
+        if index != best and scored[best].minus(other, pairs).direction <= 0
+    ]
+    if close:
+        return best, f"{sentence} Its lead over {_runs(close)} is within noise."
+    return best, f"{sentence} It clearly leads every other run there."
+
+
+def _why_no_pick(runs: Sequence[Run]) -> str | None:
+    if len(runs) < 2:
+        return "Only one run has finished, so there is nothing to pick from."
+    if _kinds([run.epsilon for run in runs]) > 1:
+        return "These runs differ in their privacy budget: what protection is worth is for you to weigh."
     tasks = [
         (run.protocol.get("corpus"), run.classes, run.config.get("split"), run.config.get("seeds")) for run in runs
     ]
     if _kinds(tasks) > 1:
-        return None, "These runs differ in corpus, classes, split or seeds, so their scores pick no setting."
-    scores = [run.validation_score for run in runs]
-    if None in scores:
-        return None, "Without validation data no run is picked: the highest test score would be an optimistic choice."
-    validated = {
-        frozenset(zip(*(run.validation[key] for key in ("seed", "fold", "utterance", "label")), strict=True))
-        for run in runs
-    }
-    if len(validated) > 1:
-        return None, "These runs were validated on different utterances or labels, so their scores pick no setting."
-    best = max(range(len(runs)), key=lambda index: scores[index] or 0)
-    chosen = ", ".join(f"{key}={setting(values[best])}" for key, values in varied_settings(runs).items())
-    ties = scores.count(scores[best]) - 1
-    sentence = f"Validation data picks run {run_names(runs)[best]}{f' ({chosen})' if chosen else ''}"
-    return best, f"{sentence}, in a tie with {counted(ties, 'other run')}." if ties else f"{sentence}."
+        return "These runs differ in corpus, classes, split or seeds, so their scores pick no setting."
+    if _kinds(list(map(conditions, runs))) > 1:
+        return "These runs differ in their conditions, which nobody chooses, so none is picked."
+    if any(run.validation_score is None for run in runs):
+        return (
+            "Without validation data no run is picked: the highest test score would be an optimistic choice."
+            " Add split.validation=0.15 to pick one."
+        )
+    if not validated_alike(runs):
+        return "These runs were validated on different utterances or labels, so their scores pick no setting."
+    return None

@@ -10,10 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from fl_aver.results import wording
-from fl_aver.results.comparison import choice, compare, varied_settings
+from fl_aver.results.comparison import choice, compare, outcome, run_names, run_settings, varied_settings
+from fl_aver.results.differences import Comparison, comparisons
 from fl_aver.results.run import Run
+from fl_aver.results.setup import guarantee, setup_line
+from fl_aver.results.sweep_folder import failed_jobs
 from fl_aver.results.verdict import verdict
-from fl_aver.results.wording import ARM_TITLES, MISSING, interval, percent, points
+from fl_aver.results.wording import ARM_TITLES, MISSING, NOT_FEDERATED, interval, percent, points
 
 _MOST_CLIENTS = 8
 
@@ -57,6 +60,8 @@ def _scores(run: Run) -> Table:
         gain = run.gain(branch=branch)
         mean = ["mean" if rows else run.clients[0], *(percent(run.score(arm, branch)) for arm in run.arms)]
         rows.append(mean + ([points(gain.gain), interval(gain)] if gain else []))
+        if run.is_never_federated(branch):
+            rows = [[*row[: 1 + len(arms)], MISSING, NOT_FEDERATED * (row is rows[-1])] for row in rows]
         for number, row in enumerate(rows):
             last = number == len(rows) - 1
             table.add_row(*map(_text, ["" if number else branch, *row]), style="bold" if last else "", end_section=last)
@@ -67,15 +72,17 @@ def print_run(run: Run) -> None:
     console = Console(highlight=False)
     console.print(_text(wording.protocol_line(run), "bold"))
     console.print(_text(f"Classes: {', '.join(run.classes)}"))
+    console.print(_text(setup_line([run])))
     if run.arms:
-        console.print("Test UAR (the mean of the classes' recalls) in %; gain is federated minus alone.")
+        gain = "; gain is federated minus alone" if run.gain() else ""
+        console.print(f"Test UAR (the mean of the classes' recalls) in %{gain}.")
         console.print("", _scores(run), "")
     answer = verdict(run)
     console.print(_text(answer.headline, "bold"))
     for detail in answer.details:
         console.print(_text(detail))
-    if privacy := wording.privacy_line(run):
-        console.print(_text(f"Privacy: {privacy}"))
+    if privacy := guarantee(run):
+        console.print(_text(privacy))
     for caveat in wording.caveats(run):
         console.print(_text(caveat, "yellow"))
 
@@ -84,17 +91,24 @@ def _comparison(runs: Sequence[Run], rows: Sequence[Any], keys: list[str], best:
     """The settings stand `apart` in a column each, or else in one column, on a line each."""
     short = [key.rpartition(".")[2] for key in keys]
     headers = [name.replace("_", "\n") for name in short] if len(set(short)) == len(keys) else keys
-    table = _table(
-        ["Run", *(headers if apart else ["Settings"])],
-        ["Valid.\nUAR", "Test\nUAR", "Gain", "95% interval", "Time\n(s)"],
-    )
+    gains = ["Gain", "95% interval"] if any(run.gain() for run in runs) else []
+    table = _table(["Run", *(headers if apart else ["Settings"])], ["Valid.\nUAR", "Test\nUAR", *gains, "Time\n(s)"])
     for index, (run, row) in enumerate(zip(runs, rows, strict=True)):
         gain = run.gain()
         listed = Text("\n").join(_text(f"{key}={row[key]}") for key in keys)
         settings = [_text(row[key]) for key in keys] if apart else [listed]
-        scores = [percent(row["validation"]), percent(row["uar"]), points(row["gain"])]
-        scores += [interval(gain) if gain else MISSING, wording.duration(row["seconds"])]
+        gained = [points(row["gain"]), interval(gain) if gain else MISSING] if gains else []
+        scores = [percent(row["validation"]), percent(row["uar"]), *gained, wording.duration(row["seconds"])]
         table.add_row(_text(row["run"]), *settings, *map(_text, scores), style="bold" if index == best else "")
+    return table
+
+
+def _differences(runs: Sequence[Run], found: Sequence[Comparison]) -> Table:
+    names, settings = run_names(runs), run_settings(runs)
+    table = _table(["Run", "Settings", "Baseline"], ["Difference", "95% interval"])
+    for one in found:
+        cells = names[one.run], settings[one.run], names[one.baseline], points(one.gain.gain), interval(one.gain)
+        table.add_row(*map(_text, cells))
     return table
 
 
@@ -105,6 +119,7 @@ def print_comparison(runs: Sequence[Run]) -> None:
         return
     for line in dict.fromkeys(map(wording.protocol_line, runs)):
         console.print(_text(line, "bold"))
+    console.print(_text(setup_line(runs)))
     keys = list(varied_settings(runs))
     best, sentence = choice(runs)
     console.print(_text(f"Fused scores in %. Varied: {', '.join(keys) or 'nothing'}."))
@@ -113,6 +128,12 @@ def print_comparison(runs: Sequence[Run]) -> None:
     if console.measure(table, options=console.options.update_width(console.width + 1)).maximum > console.width:
         table = _comparison(runs, rows, keys, best, apart=False)
     console.print("", table, "")
-    console.print(_text(sentence))
+    if found := comparisons(runs):
+        console.print("Test UAR against the baseline, in points. The intervals are paired, and hold all at once.")
+        console.print("", _differences(runs, found), "")
+    for line in (*outcome(runs, found), sentence):
+        console.print(_text(line))
+    for job in failed_jobs(runs):
+        console.print(_text(job.sentence, "red"))
     for caveat in dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run)):
         console.print(_text(caveat, "yellow"))

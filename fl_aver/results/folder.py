@@ -18,14 +18,15 @@ from fl_aver.errors import UserError
 from fl_aver.files import write_json, write_text
 from fl_aver.results.embeddings import as_stored, no_embeddings, read_embeddings, write_embeddings
 from fl_aver.results.gains import GAIN_COLUMNS, all_gains, site_gains
+from fl_aver.results.jackknife import ASSUMED_LUCK
 from fl_aver.results.run import Run
 from fl_aver.results.scores import METRICS, client_scores, mean_scores, tally
+from fl_aver.results.sweep_folder import SUMMARY, is_sweep, job_folders
 from fl_aver.results.tables import COLUMNS, Tables, conform, encodable, read_csv, write_csv
 
-__all__ = ["FORMAT", "Run", "Tables", "find_runs", "read_run", "save_run", "scored_run", "write_run"]
+__all__ = ["FORMAT", "Run", "Tables", "amend_summary", "find_runs", "read_run", "save_run", "scored_run", "write_run"]
 
 FORMAT = 1
-SUMMARY = "summary.json"
 _EMBEDDINGS = "embeddings.safetensors"
 _ALWAYS_WRITTEN = ("predictions", "rounds")
 _PACKAGES = ("fl-aver", "torch", "flwr", "numpy", "av")
@@ -47,13 +48,13 @@ def scored_run(folder: Path, config: dict[str, Any], facts: dict[str, Any], tabl
         rows[_EMBEDDINGS] = len(embeddings)
     found = {
         "scores": mean_scores(run.client_scores),
-        "gains": all_gains(run.decisions, len(classes)),
+        "gains": all_gains(run.decisions, len(classes), run.randomly_trained),
         "validation": mean_scores(client_scores(tally(run.validation, run.counts[:0], classes), len(classes))),
     }
     summary |= {name: _json_data(table.to_dict("records")) for name, table in found.items() if name not in facts}
     if summary["protocol"].get("own_test_sets"):
-        summary.setdefault("site_gains", _json_data(site_gains(run.decisions, len(classes))))
-    summary |= {"versions": _versions(), "rows": rows}
+        summary.setdefault("site_gains", _json_data(site_gains(run.decisions, len(classes), run.randomly_trained)))
+    summary |= {"assumed_luck": ASSUMED_LUCK, "versions": _versions(), "rows": rows}
     return run
 
 
@@ -68,7 +69,20 @@ def save_run(run: Run) -> Run:
     return run
 
 
+def amend_summary(run: Run, **facts: Any) -> None:
+    run.summary.update(_json_data(facts))
+    write_json(run.folder / SUMMARY, run.summary)
+
+
 def read_run(folder: Path | str) -> Run:
+    """Reads a finished run.
+
+    Args:
+        folder: A study's `output_dir`, or the numbered folder of a sweep's job.
+
+    Returns:
+        The run, with its tables as DataFrames.
+    """
     folder = Path(folder)
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the output_dir of a run.")
@@ -76,6 +90,8 @@ def read_run(folder: Path | str) -> Run:
         raise UserError(f"{folder} has no {SUMMARY}, so it is no finished run. Run its command again to finish it.")
     with _reading(folder / SUMMARY) as path:
         summary = json.loads(path.read_text(encoding="utf-8"))
+        if "comparisons" in summary:
+            raise UserError(f"{folder} is a sweep, with {len(summary['runs'])} finished jobs. Give one job's folder.")
         if summary["format"] > FORMAT:
             raise UserError(f"{folder} has format {summary['format']}, and this fl-aver reads {FORMAT}. Upgrade it.")
         classes, rows = list(summary["protocol"]["classes"]), dict(summary["rows"])
@@ -98,11 +114,18 @@ def read_run(folder: Path | str) -> Run:
 
 
 def find_runs(paths: Iterable[Path | str]) -> list[Run]:
-    """Reads runs, and the finished jobs of sweeps in their order. A run that is named twice comes once."""
+    """Reads runs and sweeps.
+
+    Args:
+        paths: Folders of runs or of sweeps.
+
+    Returns:
+        The runs, and the finished jobs of each sweep in their order. A run that is named twice comes once.
+    """
     folders: dict[Path, Path] = {}
     for path in map(Path, paths):
-        jobs = [] if (path / SUMMARY).exists() else [found.parent for found in path.glob(f"*/{SUMMARY}")]
-        for folder in sorted((job for job in jobs if job.name.isdecimal()), key=lambda job: int(job.name)) or [path]:
+        jobs = [job for job in job_folders(path) if (job / SUMMARY).exists()]
+        for folder in jobs if jobs and is_sweep(path) else [path]:
             folders.setdefault(folder.resolve(), folder)
     return [read_run(folder) for folder in folders.values()]
 

@@ -8,7 +8,16 @@ from typing import Any
 import pandas as pd
 
 from fl_aver.results.gains import GAIN_COLUMNS
-from fl_aver.results.scores import METRICS, client_scores, emotion_scores, in_order, leading_arm, naturally, tally
+from fl_aver.results.scores import (
+    FUSIONS,
+    METRICS,
+    client_scores,
+    emotion_scores,
+    in_order,
+    leading_arm,
+    naturally,
+    tally,
+)
 
 CURVES = ["loss", "validation_loss", "validation_score"]
 
@@ -27,6 +36,7 @@ class Run:
     holdings: pd.DataFrame = field(repr=False)
     rounds: pd.DataFrame = field(repr=False)
     embeddings: pd.DataFrame = field(repr=False)
+    speakers: pd.DataFrame = field(repr=False)
 
     @property
     def protocol(self) -> dict[str, Any]:
@@ -92,6 +102,24 @@ class Run:
         fused = {row["arm"]: row["uar"] for row in self.summary["validation"] if row["branch"] == "fused"}
         return fused.get(leading_arm(fused))
 
+    @property
+    def epsilon(self) -> float | None:
+        """The privacy budget, where the federated model has noise."""
+        return (self.summary.get("privacy") or {}).get("epsilon")
+
+    @cached_property
+    def randomly_trained(self) -> set[tuple[str, str]]:
+        """The arms and branches that rest on gradient descent, and so on luck. A closed form has none."""
+        trained = self.rounds.loc[self.rounds["round"] > 0, ["arm", "branch"]].drop_duplicates()
+        return {(arm, name) for arm, branch in trained.to_numpy() for name in (branch, "late", "fused")}
+
+    def is_never_federated(self, branch: str) -> bool:
+        """Whether each client trains it alone in the federated arm too, so that there is no gain to speak of."""
+        rounds = self.rounds[self.rounds["arm"] == "federated"]
+        own = rounds if branch in FUSIONS else rounds[rounds["branch"] == branch]
+        gain = self.gain(branch=branch)
+        return gain is not None and gain.gain == 0 and not own["bytes_sent"].sum()
+
     def score(self, arm: str | None, branch: str = "fused", metric: str = "uar") -> float:
         """One test score, or NaN if the run lacks it."""
         found = (row[metric] for row in self.summary["scores"] if (row["arm"], row["branch"]) == (arm, branch))
@@ -130,3 +158,8 @@ class Gain:
     @property
     def has_interval(self) -> bool:
         return self.low <= self.high
+
+    @property
+    def direction(self) -> int:
+        """1 or -1 where the interval excludes zero."""
+        return int(self.low > 0) - int(self.high < 0)

@@ -10,7 +10,8 @@ from fl_aver.results.tables import probability_columns
 
 METRICS = ["accuracy", "uar", "f1"]
 ARMS = ["local", "federated", "centralized", "others"]
-BRANCHES = ["audio", "video", "text", "late", "middle", "early", "fused"]
+FUSIONS = ["late", "middle", "early", "fused"]
+BRANCHES = ["audio", "video", "text", *FUSIONS]
 _RANK = {name: rank for rank, name in enumerate(ARMS + BRANCHES)}
 
 

@@ -18,6 +18,7 @@ COLUMNS = {
     "counts": ("seed", "fold", "arm", "client", "branch", "label", "predicted", "count"),
     "windows": ("seed", "fold", "arm", "client", "branch", "windows", "correct"),
     "holdings": ("seed", "fold", "client", "subset", "emotion", "utterances"),
+    "speakers": ("seed", "fold", "client", "speaker", "utterances"),
     "rounds": (
         *("seed", "fold", "arm", "branch", "client", "round"),
         *("loss", "validation_loss", "validation_score", "seconds", "bytes_sent"),
@@ -43,6 +44,7 @@ class Tables:
     rounds: pd.DataFrame = field(default_factory=pd.DataFrame)
     embeddings: pd.DataFrame | None = None
     counts: pd.DataFrame | None = None
+    speakers: pd.DataFrame | None = None
 
 
 def probability_columns(classes: list[str]) -> list[str]:
@@ -78,9 +80,9 @@ def _each(names: pd.Series, change: Callable[[str], str]) -> pd.Series:
     return names.map({name: change(name) for name in names.unique()}).astype(str)
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
+def write_csv(path: Path, table: pd.DataFrame, encoding: str = "utf-8") -> None:
     """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file)  # Its lines end in CRLF, so a lone CR in a name gets quoted too.
         writer.writerow(table)
         writer.writerows(zip(*(_cells(values) for _, values in table.items()), strict=True))

@@ -6,7 +6,18 @@ from dataclasses import dataclass
 import pandas as pd
 
 from fl_aver.results.run import Gain, Run
-from fl_aver.results.wording import ARM_TITLES, client_title, counted, interval, per_client, percent, points
+from fl_aver.results.setup import conditions
+from fl_aver.results.wording import (
+    ARM_TITLES,
+    branch_title,
+    client_title,
+    counted,
+    interval,
+    listed,
+    per_client,
+    percent,
+    points,
+)
 
 
 @dataclass(frozen=True)
@@ -20,34 +31,76 @@ def verdict(run: Run) -> Verdict:
     if not run.arms:
         why = " Under this privacy setting they stay at the sites." if run.summary.get("privacy") else ""
         return Verdict("This run holds no test scores.", [f"Each site's own report has its scores.{why}"])
+    if run.arms == ["model"]:
+        uar, accuracy_alone = (percent(run.score("model", metric=metric)) for metric in ("uar", "accuracy"))
+        return Verdict(f"The saved model scores a UAR of {uar}%, and an accuracy of {accuracy_alone}%.", _per_site(run))
     gain, accuracy = run.gain(), run.gain(metric="accuracy")
     if gain is None or accuracy is None:
         scores = ", ".join(f"{ARM_TITLES.get(arm, arm).lower()} {percent(run.score(arm))}%" for arm in run.arms)
         needs = "The gain from federation needs both the local and the federated arm."
-        return Verdict(f"UAR: {scores}.", [*_reservations(run), *filter(None, [_at_an_outsider(run)]), needs])
+        return Verdict(
+            f"UAR: {scores}.", [*_reservations(run), *filter(None, [_noise_cost(run), _at_an_outsider(run)]), needs]
+        )
 
-    size = f"{abs(100 * gain.gain):.1f} points of UAR"
-    direction = (gain.low > 0) - (gain.high < 0)
-    if direction:
-        headline = f"Federation {'helps: it gains' if direction > 0 else 'hurts: it loses'} {size}"
-        headline += f" against training alone (95% interval {interval(gain)})."
-    elif gain.has_interval:
-        headline = f"No clear gain: federation changes UAR by {points(gain.gain)} points against training alone,"
-        headline += f" and the 95% interval ({interval(gain)}) holds zero."
-    else:
-        headline = f"Federation changes UAR by {points(gain.gain)} points against training alone."
-        headline += " The test data is too little for an interval, so this may be chance."
+    if run.is_never_federated("fused"):
+        headline = (
+            f"Nothing is federated in this study: each client trains alone, to a UAR of {percent(run.score('local'))}%."
+        )
+        return Verdict(headline, list(_reservations(run)))
     details = [
+        _noise_cost(run),
         _losing_sites(run),
         *_reservations(run),
         f"UAR goes from {percent(run.score('local'))}% to {percent(run.score('federated'))}%."
         f" Accuracy changes by {points(accuracy.gain)} points (interval: {interval(accuracy)}).",
+        _never_federated(run),
         _distance_closed(run, gain),
         _least_gain(run),
         _at_an_outsider(run),
         _basis(run, gain),
     ]
-    return Verdict(headline, [detail for detail in details if detail], direction)
+    return Verdict(_headline(run, gain), [detail for detail in details if detail], gain.direction)
+
+
+def _headline(run: Run, gain: Gain) -> str:
+    change, size = f"changes UAR by {points(gain.gain)} points", f"{abs(100 * gain.gain):.1f} points of UAR"
+    # Training alone has no noise, so a loss under noise is not the federation's.
+    subject = f"federation with privacy noise (epsilon {run.epsilon:g})" if run.epsilon else "federation"
+    alone = f"against training alone{', which has no noise' if run.epsilon else ''}"
+    if gain.direction:
+        helps, hurts = f"helps: it gains {size}", f"{'loses' if run.epsilon else 'hurts: it loses'} {size}"
+        return (
+            f"{subject.capitalize()} {helps if gain.direction > 0 else hurts} {alone} (95% interval {interval(gain)})."
+        )
+    if gain.has_interval:
+        return f"No clear gain: {subject} {change} {alone}, and the 95% interval ({interval(gain)}) holds zero."
+    return (
+        f"{subject.capitalize()} {change} {alone}. The test data is too little for an interval, so this may be chance."
+    )
+
+
+def _noise_cost(run: Run) -> str | None:
+    if not (twin := run.summary.get("without_noise")):
+        return "This run does not tell the cost of the noise from the effect of federation." if run.epsilon else None
+    cost = Gain.of(twin)
+    alone = f", {points(twin['uar'] - run.score('local'))} points against training alone" if "local" in run.arms else ""
+    return (
+        f"The noise, with its clipping, costs {100 * cost.gain:z.1f} points of UAR (interval: {interval(cost)}):"
+        f" the same federation without it scores {percent(twin['uar'])}%{alone}."
+    )
+
+
+def _per_site(run: Run) -> list[str]:
+    scores = per_client(run)[run.main_arm].dropna()
+    if len(scores) < 2:
+        return []
+    worst, best = (f"{percent(scores[site])}% at {client_title(site)}" for site in (scores.idxmin(), scores.idxmax()))
+    return [f"That is the mean over {len(scores):,} sites, whose UAR runs from {worst} to {best}."]
+
+
+def _never_federated(run: Run) -> str | None:
+    kept = [branch_title(branch).lower() for branch in run.branches if run.is_never_federated(branch)]
+    return f"Never federated: {listed(kept)}. Each client trains its own, the same in both arms." if kept else None
 
 
 def _distance_closed(run: Run, gain: Gain) -> str | None:
@@ -86,6 +139,8 @@ def _losing_sites(run: Run) -> str | None:
 
 def _reservations(run: Run) -> Iterator[str]:
     """What the scores leave out, or flatter."""
+    if faults := conditions(run):
+        yield f"These scores are under simulated conditions: {listed(faults)}."
     held = run.holdings
     by_site = bool(run.protocol.get("own_test_sets")) and held["client"].nunique() > 1
     for site, own in held.groupby("client", sort=False) if by_site else [("", held)]:
@@ -128,6 +183,10 @@ def _basis(run: Run, gain: Gain) -> str | None:
     unit = "utterances" if (run.predictions["speaker"] == "").all() else "speakers"
     seeds, folds = (run.decisions[name].nunique() for name in ("seed", "fold"))
     basis = f"The interval rests on {gain.clusters:,} test {unit}"
-    if seeds == folds == 1:
+    if seeds * folds > 1:
+        return f"{basis}, {counted(folds, 'fold')} and {counted(seeds, 'seed')}."
+    if not run.randomly_trained:
+        return f"{basis} and one seed."
+    if "assumed_luck" not in run.summary:
         return f"{basis} and one seed, so it leaves out the luck of training."
-    return f"{basis}, {counted(folds, 'fold')} and {counted(seeds, 'seed')}."
+    return f"{basis} and one seed, so the luck of training is assumed. Measure it with seeds=[0,1,2,3,4]."

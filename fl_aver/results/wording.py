@@ -1,15 +1,23 @@
 """What a run found, in plain words. The terminal and the HTML report say the same."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from fl_aver.results.run import Gain, Run
 
-ARM_TITLES = {"local": "Alone", "federated": "Federated", "centralized": "Centralized", "others": "Others"}
+ARM_TITLES = {
+    "local": "Alone",
+    "federated": "Federated",
+    "centralized": "Centralized",
+    "others": "Others",
+    "model": "Saved model",
+}
 METRIC_TITLES = {"accuracy": "Accuracy", "uar": "UAR", "f1": "Macro-F1"}
 MISSING = "\N{EN DASH}"
+NOT_FEDERATED = "not federated"
 
 
 def percent(share: float | None) -> str:
@@ -50,7 +58,7 @@ def protocol_line(run: Run, sizes: bool = True) -> str:
     protocol = run.protocol
     parts = [corpus_title(run), f"{len(run.classes)} classes"]
     if protocol.get("split"):
-        parts.append(f"{str(protocol['split']).replace('_', '-')} split")
+        parts.append(f"{str(protocol['split']).replace('_', '-').removesuffix(' split')} split")
     for noun in ("client", "fold", "seed") if sizes else ():
         if given := protocol.get(f"{noun}s"):
             parts.append(counted(len(given) if isinstance(given, list) else given, noun))
@@ -61,15 +69,31 @@ def caveats(run: Run) -> list[str]:
     notes = list(run.protocol.get("caveats") or [])
     if run.protocol.get("synthetic") and not notes:
         notes.append("The corpus is synthetic: these scores show that the pipeline works, and are no real accuracy.")
+    if _deals_anew(run):
+        notes.append(
+            f"Each seed deals the recordings out anew, so {client_title(run.clients[-1])} holds different speakers each"
+            " time. A client's row is a mean over them, and no one site's."
+        )
     if skipped := run.summary.get("skipped"):
         notes.append(f"{counted(len(skipped), 'file')} skipped; summary.json gives the reasons.")
     return notes
 
 
-def privacy_line(run: Run) -> str | None:
-    stated = run.summary.get("privacy") or {}
-    parts = [f"{name.replace('_', ' ')}: {setting(value)}" for name, value in stated.items() if value is not None]
-    return "; ".join(parts) or None
+def _deals_anew(run: Run) -> bool:
+    """A client stays the same only where it is one of the corpus's own sites or speakers."""
+    named = run.protocol.get("own_test_sets") or any(
+        word in str(run.protocol.get("partition")) for word in ("given", "sites", "per speaker")
+    )
+    return not named and len(run.clients) > 1 and run.client_scores["seed"].nunique() > 1
+
+
+def gain_with_interval(gain: Gain) -> str:
+    return f"{points(gain.gain)} ({interval(gain)})" if gain.has_interval else f"{points(gain.gain)} (no interval)"
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    shown = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def setting(value: Any) -> str:

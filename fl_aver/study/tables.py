@@ -28,6 +28,7 @@ def tabulate(finished: Finished) -> Tables:
         validation=_predictions(validated, classes),
         windows=pd.DataFrame(_windows(tested), columns=COLUMNS["windows"]),
         holdings=pd.DataFrame(_holdings(finished.clients)),
+        speakers=pd.DataFrame(_speakers(finished.clients), columns=COLUMNS["speakers"]),
         rounds=rounds_table(_stores(finished)),
         embeddings=pd.DataFrame(_embeddings(finished)) if finished.study.embeddings else None,
     )
@@ -78,6 +79,13 @@ def _holdings(clients: Sequence[Client]) -> Iterator[dict[str, Any]]:
                 where = {"seed": seed, "fold": fold, "client": client.name, "subset": subset}
                 for emotion, count in sorted(Counter(u.emotion for u in holding.subset(subset)).items()):
                     yield {**where, "emotion": emotion, "utterances": count}
+
+
+def _speakers(clients: Sequence[Client]) -> Iterator[tuple[Any, ...]]:
+    for client in clients:
+        for (seed, fold), holding in client.holdings.items():
+            takes = Counter(u.speaker for u in holding.train if u.speaker != NO_SPEAKER and fold != REFIT)
+            yield from ((seed, fold, client.name, *counted) for counted in sorted(takes.items()))
 
 
 def _stores(finished: Finished) -> Iterator[tuple[Place, str, TrainingStore]]:

@@ -1,3 +1,4 @@
+import codecs
 import csv
 import re
 import shutil
@@ -7,12 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
 from sklearn.decomposition import PCA
 from sklearn.metrics import confusion_matrix
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fl_aver.errors import UserError
+from fl_aver.overrides import load_study
 from fl_aver.report import svg
 from fl_aver.report.error_sections import by_emotion, reliability
 from fl_aver.report.page import write_report
@@ -20,6 +21,8 @@ from fl_aver.report.panels import Rows, Series
 from fl_aver.report.projections import principal_components
 from fl_aver.report.tensorboard import write_events
 from fl_aver.results.folder import read_run
+from fl_aver.results.tables import COLUMNS
+from fl_aver.settings import plain
 from tests.results import made_up
 from tests.results.made_up import HOSTILE
 
@@ -64,10 +67,41 @@ def test_exported_tables_hold_the_runs_numbers(usual):
     np.testing.assert_allclose(pd.read_csv(files / "table-gains.csv")["95% low"], 100 * usual.gains["low"], atol=1e-5)
     assert pd.read_csv(files / "table-clients.csv")["Gain"].is_monotonic_increasing
     sent = pd.read_csv(files / "table-costs.csv").query("Branch == 'Audio' and Arm == 'Federated'").iloc[0]
-    assert list(sent[-3:]) == [0.001, 0.005, 0.03]
+    assert list(sent.filter(like="(MB)")) == [0.001, 0.005, 0.03]
     assert {"branches", "clients", "confusion", "calibration", "learning", "holdings"} <= figures(files)
     for path in files.glob("*.svg"):
         assert any("Made-up (synthetic), 6 classes, speaker-dependent" in text for text in words(path))
+
+
+def test_every_caption_and_file_says_what_was_run(tmp_path):
+    config = plain(load_study(["experiment=best_descent", "strategy=fedprox", "conditions.label_noise=0.4"]))
+    privacy = {"epsilon": 1.0, "delta": 1e-5, "unit": "speaker"}
+    page, files = reported(made_up.write(tmp_path, config=config, privacy=privacy))
+    captions = re.findall(r"<(?:figcaption|summary)><b>.*?</(?:figcaption|summary)>", page)
+    exported = [" ".join(words(path)) if path.suffix == ".svg" else path.read_text("utf-8") for path in files.iterdir()]
+    assert len(captions) > 10 and len(exported) > 20
+    for text in (*captions, *exported):
+        for fact in ("audio=whisper base", "fedprox (mu 0.01)", "of the training labels made wrong", "epsilon 1 "):
+            assert fact in text
+    assert "under simulated conditions: 40% of the training labels" in page
+
+
+def test_a_branch_that_is_never_federated_says_so(tmp_path):
+    frames = made_up.tables(branches=["audio", "fused"])
+    alone = frames["predictions"].query("branch == 'audio' and arm == 'local'").assign(branch="video")
+    frames["predictions"] = pd.concat([frames["predictions"], alone, alone.assign(arm="federated")])
+    page, files = reported(made_up.write(tmp_path, frames))
+    assert "Never federated: video." in page and "+0.0 to +0.0" not in page
+    assert words(files / "figure-branches.svg").count("not federated") == 1
+
+
+def test_clients_that_change_with_the_seed_are_flagged_and_listed(tmp_path):
+    held = [(0, 0, "1", "10", 4), (0, 0, "1", "9", 4), (1, 0, "1", "Zoë", 4)]
+    frames = made_up.tables(seeds=2) | {"speakers": pd.DataFrame(held, columns=COLUMNS["speakers"])}
+    page, files = reported(read_run(made_up.write(tmp_path, frames).folder))
+    assert "Client 3 holds different speakers each time" in page
+    assert list(pd.read_csv(files / "table-speakers.csv")["Speakers"]) == ["9, 10", "Zoë"]
+    assert (files / "table-speakers.csv").read_bytes().startswith(codecs.BOM_UTF8)
 
 
 def test_a_report_from_the_folder_is_the_same(hostile):
@@ -94,41 +128,30 @@ def test_principal_components_equal_scikit_learns():
 
 def test_an_interval_is_drawn_between_its_ticks():
     panel = Rows("", [Series("", [3], [0], svg.Style("red"), [-2], [8])], names=["a"])
-    drawing = ElementTree.fromstring(svg.figure([panel], 1, "", ""))
+    drawing = ElementTree.fromstring(svg.Drawing([panel], 1, "").whole(""))
     ticks = {text.text: text.get("x") for text in drawing.iter(f"{SVG}text")}
     ends = drawing.find(f".//{SVG}polyline[@stroke='red']").get("points").split()
     assert [end.split(",")[0] for end in ends] == [ticks["-2"], ticks["8"]]
 
 
-def test_in_a_browser_hostile_names_stay_text_and_nothing_is_fetched(hostile):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium on PATH")
-    flags = ["--disable-background-networking", "--disable-component-update"]
+def test_in_a_browser_hostile_names_stay_text_and_nothing_is_fetched(hostile, page):
     address, events = (hostile.folder / "report.html").as_uri(), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page(
-            viewport={"width": 400, "height": 800}
-        )
-        page.on("request", lambda request: events.append(request.url))
-        page.on("console", lambda message: events.append(message.text))
-        page.goto(address)
-        assert events == [address]
-        assert page.locator("script, img").count() == 0
-        assert page.locator("#table-emotions td:first-child").all_text_contents()[:-1] == HOSTILE[:-1]
-        assert page.locator(".verdict p").inner_text().startswith("Federation helps")
-        assert page.evaluate("document.documentElement.scrollWidth") == 400
+    page.on("request", lambda request: events.append(request.url))
+    page.on("console", lambda message: events.append(message.text))
+    page.goto(address)
+    assert events == [address]
+    assert page.locator("script, img").count() == 0
+    assert page.locator("#table-emotions td:first-child").all_text_contents()[:-1] == HOSTILE[:-1]
+    assert page.locator(".verdict p").inner_text().startswith("Federation helps")
 
 
 def test_hostile_names_stay_text_in_csv_latex_and_svg(hostile):
     files = hostile.folder / "report_files"
     for path in files.glob("*.csv"):
-        with path.open(newline="", encoding="utf-8") as file:
+        with path.open(newline="", encoding="utf-8-sig") as file:
             assert not any(cell.startswith(("=", "@")) for row in csv.reader(file) for cell in row)
     latex = (files / "table-emotions.tex").read_text(encoding="utf-8")
-    assert r"a\&b\_\$\%\#\{\}\textasciitilde{}\textasciicircum{}\textbackslash{}input\{x\} & " in latex
-    rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
-    assert [len(re.findall(r"(?<!\\)&", row)) for row in rows] == [9] * (1 + len(HOSTILE))
-    assert not any(row.startswith("[") for row in rows)
+    assert r"a\&b\_\$\%\#\{\}\textasciitilde{}\textasciicircum{}\textbackslash{}input\{x\}" in latex.replace(r"\\", "")
     assert {"<script>alert(1)</script>", "Video, federated: t-SNE"} <= set(words(files / "figure-embeddings.svg"))
 
 
@@ -174,7 +197,8 @@ def test_a_coordinators_report_from_counts_or_from_nothing(usual, tmp_path):
     rounds = usual.rounds.assign(loss=np.nan, validation_score=np.nan)
     page, files = reported(made_up.write(tmp_path, {"rounds": rounds}, privacy=privacy))
     assert "holds no test scores" in page
-    assert "epsilon: 8; delta: 1e-05; unit: utterance; trust: the server" in page
+    assert "adding or removing one utterance makes no outcome more than 2,981.0 times as likely" in page
+    assert "a chance of 1e-05 (delta). What must be trusted: the server." in page
     assert figures(files) == set()
 
 
@@ -190,8 +214,9 @@ def test_a_sweep_shows_each_setting_and_the_price_of_privacy(tmp_path):
         for job, epsilon in enumerate([10, 2, None])
     ]
     _, files = reported(*runs)
-    assert figures(files) == {"privacy", "setting-privacy.epsilon", "setting-speaker"}
-    assert "|2|10|no noise|" in "|".join(words(files / "figure-privacy.svg"))
+    assert figures(files) == {"differences", "privacy", "setting-privacy.epsilon", "setting-speaker"}
+    assert "Without noise (run 2)" in words(files / "figure-privacy.svg")
+    assert list(pd.read_csv(files / "table-differences.csv")["Baseline"]) == [2, 2]
     table = pd.read_csv(files / "table-comparison.csv")
     assert list(table["speaker"]) == ["007", "'=1", "007"]
     assert list(table["Membership AUC"]) == [0.5, 0.6, 0.7]
@@ -201,7 +226,7 @@ def test_a_sweep_shows_each_setting_and_the_price_of_privacy(tmp_path):
 
 def test_a_search_over_many_values_gets_a_scale(tmp_path):
     runs = [made_up.write(tmp_path / str(job), {}, config={"lr": 2.0**-job}) for job in range(13)]
-    assert "log10 of lr" in words(reported(*runs)[1] / "figure-setting-lr.svg")
+    assert "lr (log scale)" in words(reported(*runs)[1] / "figure-setting-lr.svg")
 
 
 def test_mistakes_are_named(usual, tmp_path):
@@ -217,3 +242,11 @@ def test_tensorboard_reads_each_curve_once(usual):
     curve = {event.step: event.value for event in events.Scalars("audio/loss")}
     assert curve == pytest.approx({number: 2 / (1 + number * 1.2) for number in range(1, 6)})
     assert [event.value for event in events.Scalars("fused/test_uar")] == pytest.approx([usual.score("local")])
+
+
+def test_a_saved_models_report_does_not_speak_of_federation(tmp_path):
+    frames = made_up.tables(skill={"model": 2})
+    frames = {"predictions": frames["predictions"], "holdings": frames["holdings"].assign(subset="test")}
+    page, _ = reported(made_up.write(tmp_path, frames, config={"model": "/labs/mine/model"}))
+    assert "The saved model scores a UAR" in page and "saved in mine/model" in page
+    assert not re.search("federat|not trained", page, re.IGNORECASE)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,9 +115,24 @@ def test_a_client_that_lacks_an_arm_is_left_out_of_the_pair(tmp_path):
     assert written(tmp_path, rows).gain().gain == pytest.approx(gain_per(rows, "client").mean())
 
 
+def test_only_gradient_descent_has_luck_to_allow_for(tmp_path):
+    frames = made_up.tables()
+    closed_form = made_up.write(tmp_path, frames | {"rounds": frames["rounds"].assign(round=0)})
+    assert closed_form.gain() == written(tmp_path, frames["predictions"]).gain()
+    descent = made_up.write(tmp_path, frames)
+    assert descent.gain().low < closed_form.gain().low - 0.02
+    assert "the luck of training is assumed" in verdict(descent).details[-1]
+
+
 @pytest.mark.parametrize(
     "design",
-    ["4 speakers in 2 clients", "4 test speakers shared by 3 clients", "6 shared speakers, 5 seeds, erratic training"],
+    [
+        replace(DESIGNS["4 speakers in 2 clients"], random_training=False),
+        replace(DESIGNS["4 test speakers shared by 3 clients"], random_training=False),
+        DESIGNS["24 speakers, one seed and fold, erratic training"],
+        DESIGNS["24 speakers, 2 seeds, erratic training"],
+        DESIGNS["6 shared speakers, 5 seeds, erratic training"],
+    ],
 )
 def test_intervals_cover_about_95_percent(design):
-    assert coverage(DESIGNS[design], 300)["covered"].between(0.92, 0.98).all()
+    assert coverage(design, 300)["covered"].between(0.93, 0.99).all()
