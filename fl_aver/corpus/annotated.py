@@ -11,7 +11,7 @@ from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.tiers import ANNOTATIONS, Tier, emotion_tiers, named_tiers, read_tiers
 from fl_aver.corpus.times import checked_span
 from fl_aver.corpus.tree import RECORDINGS, Tree, scan, suffix, take_of
-from fl_aver.corpus.utterance import Skipped, Utterance, grouped
+from fl_aver.corpus.utterance import NO_SPEAKER, Skipped, Utterance, grouped
 from fl_aver.errors import UserError
 from fl_aver.settings import settings
 
@@ -42,6 +42,12 @@ class Annotated(Corpus):
         annotations = list(_annotations(tree))
         tiers = [tier for each in annotations for tier in each.tiers]
         chosen = self._chosen(tiers) if tiers else set()
+        unnamed = {tier.name for tier in tiers if tier.name in chosen and not tier.speaker}
+        if unnamed and not self.pattern and any(tier.speaker for tier in tiers if tier.name in chosen):
+            raise UserError(
+                f"The tier '{min(unnamed)}' does not name its speaker, though others do. Rename it, leave it out with "
+                "dataset.tiers, or take the speaker from a recording's path, as in 'dataset.pattern={speaker}_*'."
+            )
         for annotation in annotations:
             held = [tier for tier in annotation.tiers if tier.name in chosen]
             if not held:
@@ -87,12 +93,7 @@ class Annotated(Corpus):
     def _speaker(self, recording: Path, tier: Tier) -> str | None:
         if self.pattern:
             return (Pattern(self.pattern).match(recording) or {}).get("speaker")
-        if tier.speaker:
-            return tier.speaker
-        raise UserError(
-            f"The tier '{tier.name}' of '{recording}' does not name its speaker. Say where the speaker stands in a "
-            "recording's path, as in 'dataset.pattern={speaker}_*', or 'dataset.pattern={speaker}' for one each."
-        )
+        return tier.speaker or NO_SPEAKER
 
 
 def _annotations(tree: Tree) -> Iterator[_Annotation]:

@@ -8,16 +8,21 @@ from pathlib import PurePath
 
 from fl_aver.corpus.labels import known_labels
 from fl_aver.corpus.names import folded, natural, some
+from fl_aver.corpus.utterance import grouped
 from fl_aver.errors import UserError
 
 _PERSON = re.compile(r"(p|pp|s|u|id|sp|spk|speaker|sub|subj|subject|actor|participant|patient|person|user)[ _-]?\d+")
-_NOT_A_PERSON = re.compile(
+_OCCASION = (
     r"(session|sess?|day|week|month|visit|meeting|interview|take|run|trial|block|part|round|phase|wave|batch|fold"
-    r"|sentence|task|rec|recordings?|site|lab|room|group|mic|cam|camera|pre|post|before|after|baseline|follow[ _-]?up"
-    r"|morning|afternoon|evening|(mon|tues|wednes|thurs|fri|satur|sun)day|train|training|dev|val|valid|validation"
-    r"|test|testing|male|female|audio|video|wav|mp3|mp4|flac|clips|data|dataset|raw)([ _-]?\d+|[ _-][a-z])?"
-    r"|.*\b(copy|backup)\b.*|(19|20)\d\d([._-]?\d\d){2}([ t_-].*)?|(\d\d?[._-]){2}(19|20)\d\d"
+    r"|sentence|task|rec|recordings?|pre|post|before|after|baseline|follow[ _-]?up|morning|afternoon|evening"
+    r"|(mon|tues|wednes|thurs|fri|satur|sun)day)([ _-]?\d+|[ _-][a-z])?"
+    r"|(19|20)\d\d([._-]?\d\d){2}([ t_-].*)?|(\d\d?[._-]){2}(19|20)\d\d"
 )
+_NOT_A_PERSON = re.compile(
+    rf"{_OCCASION}|(site|lab|room|group|mic|cam|camera)([ _-]?\d+|[ _-][a-z])?|train|training|dev|val|valid|validation"
+    r"|test|testing|male|female|audio|video|wav|mp3|mp4|flac|clips|data|dataset|raw|.*\b(copy|backup)\b.*"
+)
+_PERSON_ON_OCCASION = re.compile(rf"(.+?)([ _-])(?:{_OCCASION})")
 _SEPARATOR = re.compile(r"([_ .-]+)")
 
 
@@ -43,32 +48,60 @@ class Layout:
 def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
     """`paths` have one depth below the root. `labels` are those that the user has named."""
     depth, known = len(paths[0].parts), known_labels(labels)
-    levels = {place: {folded(path.parts[place]) for path in paths} for place in range(-2, -depth - 1, -1)}
-    emotion = max(levels, key=lambda place: _share(levels[place], known), default=-2)
-    others = [place for place in levels if place != emotion]
-    if not others:
+    if depth < 3:
         raise unsettled("The files do not lie in folders as SPEAKER/EMOTION/FILE.", paths, labels)
-    if emotion != -2 and _share(levels[emotion], known) <= 0.5:
-        # One person may be called Joy. Two such names among labels that are not known here leave it open.
-        if len(levels[emotion] & known) > 1 and not levels[-2] & known:
-            raise _either("the emotions", levels, [Layout(-2, emotion, depth), Layout(-3, -2, depth)], "emotion")
-        emotion, others = -2, list(levels)[1:]
+    levels = {place: {folded(path.parts[place]) for path in paths} for place in range(-2, -depth - 1, -1)}
+    emotion = _emotion_level(levels, known)
+    if not levels[emotion] & known and (
+        all(map(_NOT_A_PERSON.fullmatch, levels[emotion])) or all(_holds_label(path.stem, known) for path in paths)
+    ):
+        problem = f"The folders {_listed(levels[emotion])} do not look like emotions."
+        raise unsettled(problem, paths, labels, Layout(-3, -2, depth))
+    others = [place for place in levels if place != emotion]
     varying = [place for place in others if len(levels[place]) > 1]
-    possible = [place for place in others if not all(map(_NOT_A_PERSON.fullmatch, levels[place]))]
+    # Whoever tries the program out may call themselves Test.
+    possible = [p for p in others if levels[p] == {"test"} or not all(map(_NOT_A_PERSON.fullmatch, levels[p]))]
     # With one speaker, that speaker's folder cannot be told from a wrapping one, unless it is beside the emotions.
     people = [place for place in possible if place in varying] or [place for place in possible if place == others[0]]
     if not people:
         nearest = (varying or others)[0]
-        names = _listed(levels[nearest])
-        raise unsettled(
-            f"The folders {names} do not look like speakers.", paths, labels, Layout(nearest, emotion, depth)
-        )
+        problem = f"The folders {_listed(levels[nearest])} do not look like speakers."
+        raise unsettled(problem, paths, labels, Layout(nearest, emotion, depth))
     if len(people) > 1:
         raise _either("the speakers", levels, [Layout(place, emotion, depth) for place in people[::-1]], "speaker")
+    layout = Layout(people[0], emotion, depth)
     if all(map(_PERSON.fullmatch, levels[emotion])) and not levels[emotion] & known:
-        layouts = [Layout(emotion, people[0], depth), Layout(people[0], emotion, depth)]
-        raise _either("the speakers", levels, layouts, "speaker")
-    return Layout(people[0], emotion, depth)
+        raise _either("the speakers", levels, [Layout(emotion, people[0], depth), layout], "speaker")
+    _refuse_occasions(levels[layout.speaker], layout)
+    return layout
+
+
+def _emotion_level(levels: dict[int, set[str]], known: set[str]) -> int:
+    place = max(levels, key=lambda place: len(levels[place] & known))
+    found = levels[place] & known
+    if len(found) > max(1, len(levels[place]) / 2):
+        return place
+    # Joy may be a person.
+    if found - {"joy"} and not levels[-2] & known:
+        depth = len(levels) + 1
+        raise _either("the emotions", levels, [Layout(-2, place, depth), Layout(-3, -2, depth)], "emotion")
+    return -2
+
+
+def _refuse_occasions(speakers: Collection[str], layout: Layout) -> None:
+    """As in p1_session1 and p1_session2."""
+    parsed = filter(None, map(_PERSON_ON_OCCASION.fullmatch, sorted(speakers)))
+    for first, *more in grouped(parsed, lambda found: found[1]).values():
+        if more:
+            pattern = layout.pattern.replace("{speaker}", f"{{speaker}}{first[2]}*")
+            raise UserError(
+                f"The folders {first[0]} and {more[0][0]} look like one speaker. If so, give "
+                f"'dataset.pattern={pattern}', and if not, 'dataset.pattern={layout.pattern}'."
+            )
+
+
+def _holds_label(name: str, known: set[str]) -> bool:
+    return not known.isdisjoint(_SEPARATOR.split(folded(name)))
 
 
 def unsettled(
@@ -77,7 +110,7 @@ def unsettled(
     """An error that offers the pattern which the files' names suggest."""
     advice = _suggestion(paths, known_labels(labels))
     if otherwise:
-        advice += f" If those folders are the speakers, give 'dataset.pattern={otherwise.pattern}'."
+        advice += f" If they are, give 'dataset.pattern={otherwise.pattern}'."
     return UserError(f"{problem} {advice}")
 
 
@@ -118,7 +151,8 @@ def _suggestion(paths: Sequence[PurePath], known: set[str]) -> str:
         place
         for place, names in values.items()
         if 1 < len(names) <= len(fitting) / 2
-        and not names & (known | values[emotion])
+        and not names & values[emotion]
+        and not all(_holds_label(name, known) for name in names)
         and not all(map(_NOT_A_PERSON.fullmatch, names))
     ]
     fields = {emotion: "{emotion}"}

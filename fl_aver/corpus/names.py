@@ -11,6 +11,7 @@ from fl_aver.errors import UserError, suggestion
 
 EMOTIONS = ("anger", "boredom", "calm", "contempt", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
 FORMULA = r"'*[\s]*[=+\-@]"
+_WITH_ZEROS = re.compile(r"^(\d+)[.,]0+$")
 
 
 def printable(name: str) -> str:
@@ -48,7 +49,7 @@ def spelling_key(name: str) -> str:
 
 def speaker_key(name: str) -> str:
     """The same for 03, 3 and the 3.0 of a spreadsheet, and for P1, p01 and P_1."""
-    key = re.sub(r"^(\d+)[.,]0+$", r"\1", spelling_key(name))
+    key = _WITH_ZEROS.sub(r"\1", spelling_key(name))
     key = re.sub(r"(?<=[^\W\d_])[ _-]+(?=\d)", "", key)
     return re.sub(r"(?<!\d)0+(?=\d)", "", key)
 
@@ -60,7 +61,7 @@ def spellings(
     counts = Counter(names)
     chosen: dict[str, str] = {}
     for shared, variants in grouped(counts, key).items():
-        commonest = max(variants, key=lambda name: (counts[name], name))
+        commonest = max(variants, key=lambda name: (not _WITH_ZEROS.fullmatch(name), counts[name], name))
         chosen |= dict.fromkeys(variants, shared if shared in standard else tidy(commonest))
     return chosen
 

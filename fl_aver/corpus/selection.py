@@ -143,7 +143,11 @@ def _speakers_by_client(listing: Listing) -> Listing:
     """Each site numbers its own people, so a name that two of them use is two people."""
     utterances = listing.utterances
     if not names_speakers(utterances) and any(u.audio or u.video for u in utterances):
-        return _noted(listing, "No speakers are named, so one person may be in both training and test data.")
+        return _noted(
+            listing,
+            "No speakers are named, so one person may be in both training and test data. "
+            "Name them with {speaker} in dataset.pattern, or in a manifest's column.",
+        )
     held = Counter(speaker for speaker, _ in {(u.speaker, u.client) for u in utterances if u.client})
     shared = sorted((speaker for speaker, count in held.items() if count > 1 and speaker != NO_SPEAKER), key=natural)
     if not shared:

@@ -63,8 +63,9 @@ def _without_labels(row: Row) -> Row:
 
 
 def _shared_parts(written: str, path: Path) -> int:
-    """How many names at the end of a row's path are those of the recording. -1 if it is another file."""
-    return shared_ending(PureWindowsPath(written), path.absolute()) or (-1 if written else 0)
+    """How many names at the end of a row's path are the recording's, in any format. -1 if it is another file."""
+    listed = PureWindowsPath(written)
+    return shared_ending(listed.parent / listed.stem, path.absolute().parent / path.stem) or (-1 if written else 0)
 
 
 def _intervals(file: Path, recording: Path | None, wanted: Sequence[str]) -> Iterator[Utterance]:

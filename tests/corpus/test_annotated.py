@@ -95,12 +95,13 @@ def test_elans_offset_of_the_recording_is_followed(read):
     assert read(eaf().replace('ORIGIN="0"', 'ORIGIN="500"'), "my talk.eaf").utterances[0].span == (0.5, 2)
 
 
-def test_tiers_of_raters_need_the_speaker_from_the_path_and_then_vote(read):
+def test_tiers_of_raters_vote_and_the_path_may_name_the_speaker(read):
     raters = textgrid(
         {f"rater {name}": [(0, 4.25, label)] for name, label in zip("ABC", ("sad", "sad", "fear"), strict=True)}
     )
-    with pytest.raises(UserError, match="does not name its speaker"):
-        read(raters)
+    assert spans(read(raters)) == [("unknown", "sadness", (0, 4.25))]
+    with pytest.raises(UserError, match="'rater B' does not name its speaker"):
+        read(raters.replace("rater A", "anna"))
     assert spans(read(raters, pattern="{speaker} *")) == [("my", "sadness", (0, 4.25))]
 
 

@@ -46,6 +46,10 @@ def test_a_tree_whose_meaning_is_clear_is_read_right(tmp_path, form):
         ("{e}/{p}_00{n}.wav", "{emotion}/{speaker}_*"),
         ("data/{e}/take{n}-{p}.wav", "*/{emotion}/*-{speaker}"),
         ("session{n}/{e}/{p}.wav", "*/{emotion}/{speaker}"),
+        ("{p}_session{n}/{e}/take.wav", "{speaker}_*/{emotion}/*"),
+        ("{p}/session{n}/{e}.wav", "{speaker}/*/{emotion}"),
+        ("Our study/{p}/{e}_{n}.wav", "*/{speaker}/{emotion}_*"),
+        ("{p}_{e}/{p}_{n}_{e}.wav", "*/{speaker}_*_{emotion}"),
         ("{n}_{e}_{p}.wav", "*_{emotion}_{speaker}"),
     ],
 )
@@ -107,3 +111,8 @@ def test_a_pattern_finds_the_fields(pattern, path, fields):
 def test_a_wrong_pattern_is_explained(tmp_path, pattern, message):
     with pytest.raises(UserError, match=re.escape(message)):
         load(Folder(root=tree(tmp_path, "all/{e}/{p}_{n}.wav"), pattern=pattern), tmp_path)
+
+
+def test_one_known_label_above_the_speakers_is_enough_to_ask(tmp_path):
+    with pytest.raises(UserError, match=re.escape("'dataset.pattern={emotion}/{speaker}/*' for angry, wistful")):
+        load(Folder(root=put(tmp_path / "data", "Angry/ann/1.wav", "Wistful/ben/1.wav")), tmp_path)
