@@ -72,8 +72,12 @@ def for_sites(study: Study, sites: Sequence[str], chose_privacy: bool = False) -
     privacy = SecureAggregation() if by_default else study.privacy
     if isinstance(privacy, SecureAggregation) and len(sites) < FEWEST_CLIENTS:
         raise UserError(f"Secure aggregation needs {FEWEST_CLIENTS} sites, and this study has {len(sites)}. {UNMASKED}")
+    # Here some trainings' statistics follow from the others', so a total that lacked one site would show that site's.
+    redundant = len(study.seeds) > 1 or (fold_count(study) > 1 and study.refit)
+    complete = redundant and isinstance(privacy, SecureAggregation)
+    federation = replace(study.federation, clients=len(sites), complete_statistics=complete)
     try:
-        return replace(study, arms=arms, privacy=privacy, federation=replace(study.federation, clients=len(sites)))
+        return replace(study, arms=arms, privacy=privacy, federation=federation)
     except UserError as error:
         if not by_default:
             raise

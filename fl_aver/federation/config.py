@@ -19,6 +19,8 @@ class Federation:
     fraction: Fraction = 1.0
     # The share of a round's clients whose answers it needs.
     quorum: Fraction = 0.6
+    # Whether a masked sum of statistics needs every client, whatever the quorum. A coordinator sets it.
+    complete_statistics: Annotated[bool, Field(exclude_if=not_)] = False
     # Seconds to wait for an answer, and then for a quorum to come back.
     timeout: Positive = 3600.0
     patience: Positive = 300.0

@@ -97,7 +97,8 @@ class FederatedCohort:
         return {name: validation for names, validation in answers for name in names}
 
     def _fewest(self, sample: Sample) -> int:
-        return self.privacy.fewest(len(sample.drawn), self.job.federation.quorum) if self.privacy.masks else 1
+        quorum = 1 if self.job.federation.complete_statistics and not sample.step.round else self.job.federation.quorum
+        return self.privacy.fewest(len(sample.drawn), quorum) if self.privacy.masks else 1
 
     def _check_sizes(self) -> None:
         training = self.job.training

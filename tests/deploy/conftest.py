@@ -22,7 +22,7 @@ ALLOW = ("tests.tiny.TinyAudio", "tests.tiny.TinyVideo")
 LENIENT = {"allow": ALLOW, "privacy": {"secure_aggregation": False}, "fewest_utterances": 1}
 STUDY = (
     "privacy=none",
-    *("audio._target_=tests.tiny.TinyAudio", "audio.lr=0.01", "audio.batch_size=8", "video=none"),
+    "video=none",
     *("federation.rounds=2", "federation.patience=20", "split.test=0.4", "split.validation=0", "device=cpu"),
 )
 EMOTIONS = {"01": ("anger", "happiness", "sadness"), "02": ("anger", "happiness", "sadness"), "03": ("anger", "fear")}
@@ -50,6 +50,7 @@ class Labs:
         self.federation = Registry.create(folder / "federation", f"127.0.0.1:{self.port}")
         self.invitations, self.nodes = {}, {}
         self.sent = []
+        self.audio = "audio._target_=tests.tiny.TinyAudio", "audio.lr=0.01", "audio.batch_size=8"
         # Threads share PyTorch's generator and the cached networks, so one site works at a time.
         self._turn = threading.Lock()
 
@@ -91,7 +92,9 @@ class Labs:
 
     def overrides(self, *extra):
         places = f"cache_dir={self.folder}/cache", f"output_dir={self.folder}/run"
-        return list({override.partition("=")[0]: override for override in (*STUDY, *places, *extra)}.values())
+        return list(
+            {override.partition("=")[0]: override for override in (*self.audio, *STUDY, *places, *extra)}.values()
+        )
 
     def study(self, *extra):
         return for_sites(load_study(self.overrides(*extra)), list(self.invitations) or ["a"], chose_privacy=True)

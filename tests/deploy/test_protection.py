@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from fl_aver.corpus.clip_writer import write_clip
+from fl_aver.corpus.holdings import REFIT
 from fl_aver.deploy.terms import plan_of, terms_of
 from fl_aver.errors import UserError
 from fl_aver.features.media import FileRecording
@@ -121,3 +122,15 @@ def test_gains_reach_the_coordinator_where_a_class_has_too_few_test_takes_for_it
     assert [run.gain(site=name).gain for name in "abc"] == [site.gain().gain for site in own]
     assert read_run(run.folder).score("federated") == pytest.approx(sum(site.score("federated") for site in own) / 3)
     assert "The confusion counts of a, b, c stay at the site" in (run.folder / "report.html").read_text()
+
+
+def test_a_refit_does_not_go_on_without_a_site_whose_statistics_the_folds_would_then_show(labs):
+    def leave(message, answer):
+        if "stage" in (fields := fields_of(message)) and fields["job"]["training"]["fold"] == REFIT:
+            raise SystemExit
+        return answer(message)
+
+    labs.join("a"), labs.join("b"), labs.join("c", meddle=leave)
+    labs.audio = "audio=whisper", "audio.size=tiny", "audio.group=64"
+    with pytest.raises(UserError, match="a masked sum needs 3 of 3 clients"):
+        labs.run("privacy=secagg", "split.folds=2", "refit=true", "arms=[federated]", "federation.patience=3")
