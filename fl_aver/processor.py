@@ -23,6 +23,13 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def without_tf32() -> None:
+    """On a GPU, cuDNN would otherwise round the inputs of float32 convolutions and LSTMs to 10 bits."""
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+
+
 def resolve_device(device: str) -> str:
     import torch
 

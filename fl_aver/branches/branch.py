@@ -43,6 +43,14 @@ class Branch(Plugin, ABC):
         """What a study tells its user before training, such as that a setting has no effect."""
         return ()
 
+    def lr_share(self, round_: int, rounds: int) -> float:
+        """The schedule: the share of `lr` in a round, counted from 1."""
+        return 1.0
+
+    def as_saved(self) -> Self:
+        """This branch as model.json holds it, with all that building it needs on another machine."""
+        return self
+
     def unshared(self) -> Self:
         """This branch as it trains alone: settings that matter only to sharing take one value, so it trains once."""
         return self

@@ -28,16 +28,22 @@ def features_key(front_end: FrontEnd, weights: str | None) -> str:
 class FeatureCache:
     # Whether it also makes the perturbed copies, which only training reads.
     with_copies = True
+    # Whether it keeps what `cached_as()` makes. A saved model has no encoder for that.
+    widens = True
 
     def __init__(self, front_end: FrontEnd, cache_dir: Path, key: str | None = None) -> None:
         self.front_end = front_end
-        self.key = key or features_key(front_end, front_end.weights_digest())
+        self._kept = front_end.cached_as() if self.widens else front_end
+        self._narrows = self._kept != front_end
+        self.key = key or features_key(self._kept, self._kept.weights_digest())
         self.folder = cache_dir / "features" / self.key
-        self.encoder_file = self.folder / "encoder.safetensors"
+        self.encoder_file = self.folder / (
+            f"encoder-{digest(front_end.describe())}.safetensors" if self._narrows else "encoder.safetensors"
+        )
         self._entries: dict[str, Entry] = {}
         self._shards_read: set[Path] = set()
 
-    def fill(self, utterances: Sequence[Utterance]) -> dict[str, str]:
+    def fill(self, utterances: Sequence[Utterance], device: str = "cpu") -> dict[str, str]:
         """Extracts what is not cached yet. Returns, by utterance id, the reason for each one that is broken."""
         modality = self.front_end.modality
         present = [utterance for utterance in utterances if modality in utterance.content]
@@ -48,7 +54,7 @@ class FeatureCache:
             self._read_new_shards()
             missing = {u.content[modality]: u for u in present if u.content[modality] not in self._entries}
             if missing:
-                write_shards(self.folder, self._extract(list(missing.values()), broken))
+                write_shards(self.folder, self._extract(list(missing.values()), broken, device))
                 self._read_new_shards()
         return {u.id: broken[u.content[modality]] for u in present if u.content[modality] in broken}
 
@@ -63,7 +69,8 @@ class FeatureCache:
         if self.front_end.modality not in utterance.content:
             return np.empty(0)
         entry = self._entry(utterance)
-        return entry.rows if with_copies else entry.rows[: len(entry.rows) - entry.copies]
+        rows = entry.rows if with_copies else entry.rows[: len(entry.rows) - entry.copies]
+        return self.front_end.from_cached(rows) if self._narrows and len(rows) else rows
 
     def why_absent(self, utterance: Utterance) -> str:
         modality = self.front_end.modality
@@ -75,11 +82,16 @@ class FeatureCache:
             save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})
         return encoder
 
-    def _encode(self) -> Encode | None:
+    def stored_encoder(self) -> Path | None:
+        if self._narrows and not self.encoder_file.exists():
+            self.store_encoder()
+        return self.encoder_file if self.encoder_file.exists() else None
+
+    def _encode(self, device: str) -> Encode | None:
         from fl_aver.features.encoding import encode_with
 
-        encoder = self.store_encoder()
-        return None if encoder is None else encode_with(encoder, self.front_end.allows_bfloat16)
+        encoder = self._kept.encoder() if self._narrows else self.store_encoder()
+        return None if encoder is None else encode_with(encoder, self.front_end.allows_bfloat16, device)
 
     def _entry(self, utterance: Utterance) -> Entry:
         content = utterance.content[self.front_end.modality]
@@ -98,11 +110,11 @@ class FeatureCache:
             self._entries |= read_shard(index)
         self._shards_read = shards
 
-    def _extract(self, utterances: Sequence[Utterance], broken: dict[str, str]) -> Iterator[Extracted]:
+    def _extract(self, utterances: Sequence[Utterance], broken: dict[str, str], device: str) -> Iterator[Extracted]:
         from fl_aver.features.extraction import extract
 
         modality = self.front_end.modality
-        outcomes = extract(self.front_end, self._encode(), utterances, self.with_copies)
+        outcomes = extract(self._kept, self._encode(device), utterances, self.with_copies)
         for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):
             if isinstance(outcome, BrokenMedia):
                 broken[utterance.content[modality]] = str(outcome)

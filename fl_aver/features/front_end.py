@@ -76,6 +76,14 @@ class FrontEnd(Plugin, ABC):
         """Identifies the encoder's weights for the cache, without building it."""
         return None
 
+    def cached_as(self) -> "FrontEnd":
+        """A front end with the same `cut`, whose windows hold this one's. All that name it share one extraction."""
+        return self
+
+    def from_cached(self, windows: np.ndarray) -> np.ndarray:
+        """This front end's windows, out of those of `cached_as()`."""
+        return windows
+
     def windows(self, batches: Iterable[np.ndarray], encode: Encode | None) -> np.ndarray | None:
         encoded = [(encode(batch) if encode else batch).astype(self.dtype, copy=False) for batch in batches]
         return np.concatenate(encoded) if encoded else None

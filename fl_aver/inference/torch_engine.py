@@ -66,6 +66,7 @@ class TorchEngine:
     def trained_network(self, saved: SavedBranch, client: str) -> Network:
         network = saved.branch.network(len(self.bundle.classes), pretrained=False)
         self._filled(network, saved.weights[client])
+        network.borrow(lambda: self._tensors([saved.encoder] if saved.encoder else []))
         return network
 
     def network_module(self, saved: SavedBranch, client: str) -> nn.Module:
@@ -75,10 +76,13 @@ class TorchEngine:
 
     def _filled(self, module: nn.Module, names: Sequence[str]) -> nn.Module:
         try:
-            arrays = {key: array for name in names for key, array in load_tensors(self.folder / name)[0].items()}
-            module.load_state_dict({key: torch.tensor(array) for key, array in arrays.items()})
-        except DamagedFile as error:
-            raise DamagedModel(error.path, "is missing or has changed") from error
+            module.load_state_dict(self._tensors(names))
         except RuntimeError as error:
             raise DamagedModel(self.folder, "holds weights that do not fit its networks") from error
         return module.eval()
+
+    def _tensors(self, names: Sequence[str]) -> dict[str, torch.Tensor]:
+        try:
+            return {key: torch.tensor(a) for name in names for key, a in load_tensors(self.folder / name)[0].items()}
+        except DamagedFile as error:
+            raise DamagedModel(error.path, "is missing or has changed") from error

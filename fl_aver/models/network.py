@@ -1,6 +1,6 @@
 """What a branch's network provides."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -36,6 +36,9 @@ class Network(nn.Module):
     def known_classes(self) -> Tensor | None:
         """Which classes it has seen examples of, if its stages told it."""
         return None
+
+    def borrow(self, encoder: Callable[[], Mapping[str, Tensor]]) -> None:
+        """Takes from a saved model's encoder the frozen tensors that it runs, but neither saves nor sends."""
 
     def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
         raise NotImplementedError

@@ -115,8 +115,8 @@ def _save_branch(
     front_end = features.front_end
     assets = front_end.assets() if isinstance(front_end, HasAssets) else {}
     return SavedBranch(
-        branch=training.branch,
-        encoder=copied(features.encoder_file, "encoder") if features.encoder_file.exists() else None,
+        branch=training.branch.as_saved(),
+        encoder=copied(encoder, "encoder") if (encoder := features.stored_encoder()) else None,
         weights=weights,
         classes=classes,
         features=features.key,

@@ -46,15 +46,16 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
         # A split or partition that cannot work is refused before the long part.
         populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
     listing = transcribed(listing, study)
-    return with_features(listing, [open_features(b.front_end(), workspace.cache_dir) for b in study.branches.values()])
+    caches = [open_features(branch.front_end(), workspace.cache_dir) for branch in study.branches.values()]
+    return with_features(listing, caches, workspace.device)
 
 
-def with_features(listing: Listing, caches: Sequence[FeatureCache]) -> Listing:
+def with_features(listing: Listing, caches: Sequence[FeatureCache], device: str = "cpu") -> Listing:
     """Fills the caches. The listing loses the utterances that are broken, or that have no signal for any of them."""
     reads_text = any(cache.front_end.modality == "text" for cache in caches)
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:
-        broken = cache.fill(usable)
+        broken = cache.fill(usable, device)
         skipped += [Skipped(place_of(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
         # A line whose clip is broken keeps its text, so that an official test set stays whole.
         spared = reads_text and cache.front_end.modality != "text"

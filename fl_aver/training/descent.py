@@ -1,5 +1,6 @@
 """Gradient steps: one at a time on any device, or replayed from a CUDA graph."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from fl_aver.training.machine import drawing, generator_lock
 Correction = Callable[[str, Tensor, Tensor], Tensor]
 # Takes the trained parameters by name, and gives a number to add to the loss.
 Penalty = Callable[[Mapping[str, Tensor]], Tensor]
+
+# By the stream that it was recorded on: each CUDA graph, and its owner for as long as that lives.
+_recordings: dict[int, tuple[weakref.ref["GraphedDescent"], torch.cuda.CUDAGraph]] = {}
 
 
 @dataclass(eq=False)
@@ -97,10 +101,11 @@ class GraphedDescent(Descent):
     def record(self, windows: Tensor, labels: Tensor, generator: torch.Generator) -> None:
         self._windows, self._labels = windows.clone(), labels.clone()
         self._graph = torch.cuda.CUDAGraph()
-        self._graph.register_generator_state(generator)
+        # Later releases register it by themselves, and deprecate the call.
+        if hasattr(self._graph, "register_generator_state"):
+            self._graph.register_generator_state(generator)
         self.restart(0)
-        # High-priority streams come from a pool of their own, so no other thread's work can end up in the recording.
-        stream = torch.cuda.Stream(priority=-1)
+        stream = self._own_stream()
         stream.wait_stream(torch.cuda.current_stream())
         with generator_lock, torch.cuda.stream(stream), torch.autograd.set_multithreading_enabled(False):
             super().step(self._windows, self._labels)
@@ -110,6 +115,22 @@ class GraphedDescent(Descent):
             finally:
                 self._graph.capture_end()
             stream.synchronize()
+
+    def _own_stream(self) -> torch.cuda.Stream:
+        """One on which no live graph was recorded. Graphs of one stream share a cuBLAS workspace, and destroying
+        either frees it (pytorch#193402). PyTorch hands out the same few streams over and over.
+        """
+        with generator_lock:
+            for number, (owner, graph) in list(_recordings.items()):
+                if owner() is None:
+                    graph.reset()
+                    del _recordings[number]
+            # High-priority streams come from a pool of their own, so no other thread's work ends up in the recording.
+            for stream in (torch.cuda.Stream(priority=-1) for _ in range(len(_recordings) + 1)):
+                if stream.cuda_stream not in _recordings:
+                    _recordings[stream.cuda_stream] = (weakref.ref(self), self._graph)
+                    return stream
+        raise RuntimeError(f"{len(_recordings)} CUDA graphs are alive, and no stream is left for another.")
 
     def step(self, windows: Tensor, labels: Tensor) -> None:
         if len(labels) != len(self._labels):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fl_aver.branches.branch import Branch
 from fl_aver.hashing import derive_seed
+from fl_aver.processor import without_tf32
 from fl_aver.tensors import Tensors
 from fl_aver.training.batches import batches
 from fl_aver.training.descent import Correction, Descent, GraphedDescent, Penalty
@@ -29,6 +30,8 @@ class Learner:
         with reproducibly(threads, seed):
             self.network = branch.network(classes)
         self.initial = _arrays(self.network.state_dict())
+        if device != "cpu":
+            without_tf32()
         self._state = self.network.to(device).state_dict()
         self.parameters = dict(self.network.named_parameters())
         self._generator = torch.Generator(device)

@@ -144,7 +144,7 @@ def _next(
         step = Step(
             number=number,
             round=number - len(stages),
-            lr_scale=progress.lr_scale,
+            lr_scale=progress.lr_scale * training.branch.lr_share(number - len(stages), training.rounds),
             best=progress.best_step,
             absent=tuple(progress.absent),
         )

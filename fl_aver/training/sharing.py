@@ -41,4 +41,5 @@ def shareable(statistics: Tensors, network: Network, training: Training, before:
 def returns_totals(training: Training, network: Network) -> bool:
     """Whether clients get the last stage's totals, to hold their speakers out in turn and to fit sites' own heads."""
     together = training.joint_key is not None and not training.without
-    return together and isinstance(network, DiscriminantHead) and not training.personalisation.private
+    solved = isinstance(network, DiscriminantHead) and not training.branch.descends
+    return together and solved and not training.personalisation.private

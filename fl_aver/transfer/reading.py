@@ -41,7 +41,7 @@ class SavedModel:
 
 
 class _ModelFeatures(FeatureCache):
-    with_copies = False
+    with_copies = widens = False
 
     def __init__(self, front_end: FrontEnd, cache_dir: Path, model: SavedModel, saved: SavedBranch) -> None:
         encoder = None if saved.encoder is None else model.folder / saved.encoder
@@ -51,7 +51,7 @@ class _ModelFeatures(FeatureCache):
         super().__init__(front_end, cache_dir, features_key(front_end, weights))
         self._model, self._saved = model, saved
 
-    def _encode(self) -> Encode | None:
+    def _encode(self, device: str) -> Encode | None:
         return self._model.engine.encoder(self._saved)
 
 

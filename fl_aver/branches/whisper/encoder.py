@@ -75,5 +75,5 @@ class WhisperLayers(nn.Module):
         except (SafetensorError, RuntimeError) as error:
             raise UserError(
                 f"'{weights}' is not a safetensors file of a Whisper model of width {self.conv1.out_channels}. "
-                "Make audio.size and audio.weights agree."
+                "For a model of another kind or size, use audio=hub with this audio.weights; or else set audio.size."
             ) from error

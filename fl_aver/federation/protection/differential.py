@@ -92,9 +92,10 @@ class DifferentialPrivacy(Privacy):
 
     def _descending(self, job: P) -> P:
         branch = job.training.branch
-        if not isinstance(branch, LinearBranch) or branch.descends:
+        if not isinstance(branch, LinearBranch) or branch.solver == "descent":
             return job
-        training = replace(job.training, branch=replace(branch, solver="descent"), rounds=self.head_rounds)
+        rounds = job.training.rounds if branch.descends else self.head_rounds
+        training = replace(job.training, branch=replace(branch, solver="descent"), rounds=rounds)
         return replace(job, training=training)
 
     def fewest(self, clients: int, quorum: float) -> int:
