@@ -23,14 +23,14 @@ from fl_aver.federation.transport.credentials import is_signed, join_address
 from fl_aver.federation.transport.registry import Registry
 from fl_aver.progress import console
 
-# A site is gone after this many ticks without a request. While its connection is open it is only short of CPU.
+# A silent site is gone this many ticks after its connection has closed. While that is open, it is only short of CPU.
 GONE_TICKS, STALLED_TICKS = 20, 180
 _TICK_SECONDS = 1.0
 _SHUTDOWN_SECONDS = 10.0
 # uvicorn counts a connection as idle once a model is in its buffer, and would cut a download that takes longer.
 _IDLE_SECONDS = 3600
-# With these the kernel closes a connection whose link is cut, about when its site counts as gone.
-_KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+# With these the kernel closes a connection whose link is cut, within 10 seconds.
+_KEEPALIVE = {"TCP_KEEPIDLE": 4, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 
 
 class _Letter(NamedTuple):
@@ -47,6 +47,7 @@ class _Inbox:
     key: bytes = b""
     installation: str | None = None
     silent_ticks: int = 0
+    closed_ticks: int = 0
     # The far end of the connection that its heartbeats come over.
     peer: tuple[str, int] | None = None
 
@@ -118,8 +119,9 @@ class Server:
         peers = {connection.client for connection in self._http.server_state.connections}
         for inbox in self._inboxes.values():
             inbox.silent_ticks += 1
-            inbox.connected &= inbox.silent_ticks <= (STALLED_TICKS if inbox.peer in peers else GONE_TICKS)
-            inbox.unanswered()
+            inbox.closed_ticks = 0 if inbox.peer in peers else inbox.closed_ticks + 1
+            inbox.connected &= inbox.closed_ticks <= GONE_TICKS and inbox.silent_ticks <= STALLED_TICKS
+            inbox.unanswered()  # Lets go of finished messages.
         self._loop.call_later(_TICK_SECONDS, self._tick)
 
     async def _respond(self, request: Request) -> Response:
@@ -145,7 +147,8 @@ class Server:
         inbox, installation = self._inboxes.setdefault(site, _Inbox()), headers.get(protocol.INSTALLATION_HEADER)
         if inbox.connected and inbox.key == key and inbox.installation != installation:
             return Response(None, status.HTTP_409_CONFLICT)
-        inbox.key, inbox.installation, inbox.connected, inbox.silent_ticks = key, installation, action != "leave", 0
+        inbox.key, inbox.installation, inbox.connected = key, installation, action != "leave"
+        inbox.silent_ticks = inbox.closed_ticks = 0
         if action == "heartbeat":
             inbox.peer = request.scope["client"]
         elif action == "poll":

@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 import gc
 import signal
@@ -6,7 +7,6 @@ import ssl
 import subprocess
 import sys
 import threading
-import time
 import weakref
 from http.client import HTTPSConnection
 from pathlib import Path
@@ -242,17 +242,27 @@ def test_a_hundred_sites_that_get_no_cpu_lose_no_reply_and_dead_ones_are_not_wai
     assert [is_absent(reply) for reply in round_()] == [True] * 100
 
 
-def test_time_in_which_the_coordinator_gets_no_cpu_counts_against_no_site(link, monkeypatch):
-    monkeypatch.setattr(server, "_TICK_SECONDS", 0.1)
-    monkeypatch.setattr(server, "STALLED_TICKS", 10)
-    link.connect(link.registry.invite("a")).post("heartbeat")
-    seen = []
-    link.server._loop.call_soon_threadsafe(time.sleep, 1.5)
-    link.server._loop.call_soon_threadsafe(
-        link.server._loop.call_later, 0.15, lambda: seen.append(link.server.is_connected("a"))
-    )
-    assert wait_until(lambda: seen) == [True]
-    wait_until(lambda: not link.server.is_connected("a"))
+def test_a_site_that_wakes_from_a_stall_has_time_to_connect_anew(link, monkeypatch):
+    def connected_after(ticks):
+        async def tick():
+            for _ in range(ticks):
+                link.server._tick()
+
+        asyncio.run_coroutine_threadsafe(tick(), link.server._loop).result(WAIT)
+        return link.server.is_connected("a")
+
+    monkeypatch.setattr(server, "_TICK_SECONDS", 3600)
+    connection = link.connect(link.registry.invite("a"))
+    connection.post("heartbeat")
+    assert connected_after(100)
+    connection._beats.close()
+    wait_until(lambda: not link.server._http.server_state.connections)
+    assert connected_after(15)
+    assert not connected_after(10)
+
+    link.connect(connection._invitation).post("heartbeat")
+    assert connected_after(170)
+    assert not connected_after(20)
 
 
 def test_a_port_in_use_is_a_clear_error(link):
