@@ -19,6 +19,7 @@ from fl_aver.inference.predictor import Predictor
 from fl_aver.live.capture import Capture
 from fl_aver.live.guard import Guard, refusal
 from fl_aver.live.limits import LARGEST_SIDE, TICK_SECONDS
+from fl_aver.live.person import Person
 from fl_aver.live.reading import Moment, Words, hear, read, shows_somebody
 from fl_aver.live.samples import AlreadySaved, NoSuchSample, Samples
 from fl_aver.live.training import Training, training_on
@@ -34,6 +35,12 @@ _STATUSES: dict[type, int] = {NoSuchSample: 404, AlreadySaved: 409}
 class LabelledCapture(Capture):
     speaker: str
     emotion: str
+
+
+class PersonalMoment(Moment):
+    person: Person | None = None
+    # The `id` of the model that the person was enrolled with.
+    model: str = ""
 
 
 class Worker:
@@ -78,8 +85,13 @@ def create_app(predictor: Predictor, samples: Samples, seconds: float) -> ASGIAp
         }
 
     @app.post("/api/reading")
-    async def reading(moment: Moment) -> dict[str, Any]:
-        return {**await reader.run(lambda: read(predictor, moment)), "model": model_id}
+    async def reading(moment: PersonalMoment) -> dict[str, Any]:
+        personal = moment.person.reader(predictor) if moment.person and moment.model == model_id else predictor
+        return {**await reader.run(lambda: read(personal, moment)), "model": model_id}
+
+    @app.post("/api/enrolment")
+    def enrolment(clips: list[Moment]) -> Person:
+        return Person.enrolled_from(predictor, clips)
 
     @app.post("/api/words")
     async def words(capture: Capture) -> Words:

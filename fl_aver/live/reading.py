@@ -11,6 +11,7 @@ from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording
 from fl_aver.features.recognition import NOT_INSTALLED, TextFrontEnd, can_recognise
 from fl_aver.features.speech import trim_to_speech
+from fl_aver.features.voice import RATE, speech_stretches
 from fl_aver.inference.predictor import Prediction, Predictor
 from fl_aver.inference.presence import require
 from fl_aver.live.capture import Capture, Still
@@ -38,21 +39,27 @@ class Moment(Capture):
 
 
 def read(predictor: Predictor, moment: Moment) -> dict[str, Any]:
-    """`face` is the newest picture's box: left, top, width and height, as shares of that picture."""
+    """`face` is the box of the person who is read: left, top, width and height, as shares of the picture."""
     box = _box(moment.pictures[-1].rgb()) if moment.pictures else None
     if moment.stage == "starting":
         return {**Prediction({}, {}, {}).as_json(), "face": box}
+    prediction = predictor.predict(*to_read(predictor, moment, newest_has_face=box is not None))
+    # Among several, the largest face of the newest picture may be another's.
+    return {**prediction.as_json(), "face": prediction.several_faces.read if box and prediction.several_faces else box}
+
+
+def to_read(predictor: Predictor, moment: Moment, newest_has_face: bool) -> tuple[BufferedRecording, dict[str, str]]:
+    """The recording, and the reason for each modality that is to be left out."""
     stills, absent = moment.pictures, {}
     if moment.stage == "running":
-        if stills and predictor.needs_face and not (stills := _with_faces(stills, newest_has_face=box is not None)):
+        if stills and predictor.needs_face and not (stills := _with_faces(stills, newest_has_face)):
             absent["video"] = "no face was found"
-        if _is_fragment(moment):
+        if "audio" in predictor.modalities and _is_fragment(moment):
             absent["audio"] = "too little speech to read"
     if "text" in predictor.modalities and not moment.words.text.strip():
         absent["text"] = moment.words.why_none
     pictures = [(still.time, still.rgb()) for still in stills]
-    recording = BufferedRecording(moment.samples(), moment.rate, pictures, moment.words.text)
-    return {**predictor.predict(recording, absent).as_json(), "face": box}
+    return BufferedRecording(moment.samples(), moment.rate, pictures, moment.words.text), absent
 
 
 def shows_somebody(predictor: Predictor, capture: Capture) -> bool:
@@ -76,14 +83,13 @@ def _with_faces(stills: list[Still], newest_has_face: bool) -> list[Still]:
 
 def _is_fragment(capture: Capture) -> bool:
     """Whether the only speech is the first or the last moment of something longer."""
-    if (samples := capture.samples()) is None:
-        return False
     try:
-        speech = trim_to_speech(samples, capture.rate)
+        samples = BufferedRecording(capture.samples(), capture.rate).sound(RATE)
+        speech = trim_to_speech(samples, RATE, speech_stretches(samples))
     except NoSignal:
         return False
     cut_off = any(np.shares_memory(speech, edge) for edge in (samples[:1], samples[-1:]))
-    return cut_off and len(speech) < min(_LEAST_SPEECH * capture.rate, len(samples) / 2)
+    return cut_off and len(speech) < min(_LEAST_SPEECH * RATE, len(samples) / 2)
 
 
 def hear(predictor: Predictor, capture: Capture) -> Words:

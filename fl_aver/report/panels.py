@@ -145,9 +145,11 @@ class Rows(_OfSeries):
         names = [text.wrapped(name, room / FONT) for name in self.names]
         if max(map(len, names)) > 2:
             names = [text.pieces(name, room / FONT) for name in text.distinct(self.names, 2 * room / FONT - 1.1)]
-        pitch = max(8 * len(self.series) + 10, 30 if len(names) <= 8 or max(map(len, names)) > 1 else 19)
+        pitch = max(8 * len(self.series) + 10, 36 if max(map(len, names)) > 1 else 30 if len(names) <= 8 else 19)
         bottom = pitch * len(names)
         x = Axis(np.append(self._values(0, 2, 3), self.reference), room + 16, width - room_for(self.notes, width) - 6)
+        for row in range(0, len(names), 2):
+            canvas.add("rect", y=pitch * row, width=width + 10, height=pitch, fill="#f7f8fa")
         for value, _ in x.ticks:
             canvas.line([(x(value), 0), (x(value), bottom)], GRID)
         crowded = room_for([label for _, label in x.ticks], width) + 4 > (x.end - x.start) / (len(x.ticks) - 1)
@@ -159,7 +161,6 @@ class Rows(_OfSeries):
         for row, (lines, whole) in enumerate(zip(names, self.names, strict=True)):
             for number, line in enumerate(lines):
                 canvas.text(room + 4, pitch * (row + 0.5) + 14 * (number - (len(lines) - 1) / 2), line, "end", whole)
-            canvas.line([(x.start, pitch * (row + 0.5)), (x.end, pitch * (row + 0.5))], GRID, stroke_dasharray="1 3")
         for row, note in enumerate(self.notes):
             canvas.text(width + 8, pitch * (row + 0.5), note, "end", font_size=11)
         for place, series in enumerate(self.series):

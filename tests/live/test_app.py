@@ -69,6 +69,23 @@ def test_a_scrap_of_speech_at_either_edge_is_not_read_but_a_word_is(server, befo
     assert ("audio" in reading(server, sound, stage=stage)["modalities"]) == heard
 
 
+def test_an_enrolled_person_is_read_as_the_model_reads_them(server, model):
+    clips = [capture(voice(hertz), stage="whole") for hertz in (120, 300, 900)]
+    recordings = [Capture(**clip).recording() for clip in clips]
+    predictor = load_model(model)
+    personal = predictor.enrolled(predictor.read(one, {"text": "none"})[0] for one in recordings)
+    person = server.post("/api/enrolment", json=clips).raise_for_status().json()
+    assert person["offsets"] == {"audio": pytest.approx(personal.enrolment.offsets["audio"], abs=1e-5)}
+    assert person["summary"] == personal.enrolment.summary
+
+    person["offsets"]["audio"] = [0, 50, 0]
+    own, other = (
+        reading(server, voice(), person=person, model=id) for id in (server.get("/api/model").json()["id"], "")
+    )
+    assert own["probabilities"][predictor.classes[1]] < 1e-3 < other["probabilities"][predictor.classes[1]]
+    assert "at least 3 clips" in server.post("/api/enrolment", json=clips[:2]).json()["detail"]
+
+
 def test_what_training_would_leave_out_is_not_saved(server):
     first = server.post("/api/samples", json=capture(voice(), speaker="Ann", emotion="anger")).json()
     for path in ("/api/samples/check", "/api/samples"):

@@ -71,3 +71,18 @@ def test_a_picture_that_the_browser_cannot_decode_gets_the_true_reason(page, pic
     expect(page.locator("#absent")).to_contain_text("Face: no signal (this browser cannot decode HEVC)")
     play_to_the_end(page, write_media(tmp_path / f"sound{suffix}", voice()))
     expect(page.locator("#absent")).to_contain_text("Face: no signal (no picture)")
+
+
+def test_a_person_is_enrolled_from_distinct_clips_and_forgotten(page, picture, tmp_path):
+    pictures = [(0.4 * step, picture) for step in range(3)]
+    clips = [write_media(tmp_path / f"{hertz}.mp4", voice(hertz), pictures=pictures) for hertz in (120, 300, 900)]
+    page.click("#enrol")
+    for clip, count in zip([clips[0], *clips], [1, 1, 2, 3], strict=True):
+        with page.expect_response(lambda response: (response.request.post_data_json or {}).get("stage") == "whole"):
+            play_to_the_end(page, clip)
+        expect(page.locator("#person")).to_contain_text(f"{count} of 10 clips")
+    for clips_sent, action in ((3, "Forget the person"), (None, "Enrol…")):
+        with page.expect_request("**/api/reading") as again:
+            page.click("#enrol")
+        assert (again.value.post_data_json["person"] or {}).get("clips") == clips_sent
+        expect(page.locator("#enrol")).to_have_text(action)

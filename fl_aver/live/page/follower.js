@@ -24,8 +24,8 @@ export class Follower {
   });
   #listen = paced(TICKS_PER_TRANSCRIPT, () => this.#hear());
 
-  constructor(recorder, { model, panel, timeline }, onRefusal) {
-    Object.assign(this, { recorder, model, panel, timeline, onRefusal });
+  constructor(recorder, { model, panel, timeline, enrolment }, onRefusal) {
+    Object.assign(this, { recorder, model, panel, timeline, enrolment, onRefusal });
     recorder.source.video.onpause = () => this.#readWhereItStands();
   }
 
@@ -98,9 +98,9 @@ export class Follower {
     const { signal } = this.#requests;
     const stage = recorder.whole ? "whole" : this.#enough ? "running" : "starting";
     const moment = { ...recorder.capture(pictured), words: this.#words, stage };
-    const patience = this.#pace.patience;
+    const [{ patience }, { stretch }] = [this.#pace, recorder];
     this.#expiry = Math.min(this.#expiry, tick.time + patience);
-    const reading = await call("POST", "reading", moment, signal).catch((error) => {
+    const reading = await call("POST", "reading", { ...moment, person: this.enrolment.person, model: this.model.id }, signal).catch((error) => {
       if (signal.aborted) return;
       if (error instanceof Unreachable) this.#withdraw(error.message);
       else this.onRefusal(error.message);
@@ -122,6 +122,7 @@ export class Follower {
     this.timeline.add(tick.time, reading);
     say($("#pace"), recorder.source.video.paused ? "" : this.#pace.summary);
     dispatchEvent(new CustomEvent("reading", { detail: { ...reading, lag, pictures } }));
+    this.enrolment.offer(moment, reading, stretch);
     return true;
   }
 }

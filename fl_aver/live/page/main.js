@@ -2,6 +2,7 @@
 
 import { Unreachable, watchServer } from "./api.js";
 import { $, say } from "./dom.js";
+import { Enrolment } from "./enrolment.js";
 import { Follower } from "./follower.js";
 import { notify } from "./notice.js";
 import { Panel } from "./panel.js";
@@ -25,6 +26,7 @@ const panel = new Panel(model);
 const timeline = new Timeline($("#timeline"), model);
 const shelf = new Shelf(model);
 const saver = new Saver(model, shelf);
+const enrolment = new Enrolment(() => current?.startOver());
 let current = null;
 let attempts = 0;
 
@@ -34,11 +36,12 @@ function adopt(described) {
   notify("server", described ? "" : new Unreachable().message);
   if (another) {
     panel.build();
+    enrolment.forget();
     timeline.clear();
     const origin = [model.corpus && `Trained on ${model.corpus}`, model.client && `client ${model.client}'s model`];
     $("#model").textContent = origin.filter(Boolean).join(" · ");
     $("#synthetic").hidden = !model.synthetic;
-    for (const name of SOURCES) $(`#${name}`).disabled = false;
+    for (const name of [...SOURCES, "enrol"]) $(`#${name}`).disabled = false;
   }
   current?.startOver();
   if (!described) return;
@@ -70,7 +73,7 @@ function stop(message) {
 async function follow(source) {
   const recorder = new Recorder(source, model);
   const end = (message) => recorder.stopped || stop(message);
-  const follower = (current = new Follower(recorder, { model, panel, timeline }, end));
+  const follower = (current = new Follower(recorder, { model, panel, timeline, enrolment }, end));
   const offerSaving = () => recorder.stopped || ($("#save").disabled = !recorder.worthSaving);
   source.ended.then(() => end(source.farewell));
   source.video.addEventListener("pause", offerSaving);
@@ -107,6 +110,6 @@ $("#chooser").onchange = ({ target }) => {
   target.value = "";
 };
 $("#stop").onclick = () => stop();
-$("#save").onclick = () => saver.ask(current.recorder.sample());
+$("#save").onclick = () => saver.ask(current.recorder.capture(current.recorder.ticks), current.recorder.stretch);
 
 watchServer(adopt);

@@ -61,7 +61,9 @@ export class Panel {
     coloured($("#emotion"), this.colourOf(reading.emotion)).textContent = word;
     $("#basis").textContent = basis;
     const reasons = Object.entries(reading.no_signal).map(([modality, why]) => `${title(modality)}: no signal (${why})`);
-    $("#absent").textContent = reasons.join(" · ");
+    const strange = (reading.unfamiliar ?? []).map((modality) => `${title(modality)}: unlike what the model was trained on`);
+    const crowd = reading.several_faces ? [`${reading.several_faces.count} faces: the one in the box is read`] : [];
+    $("#absent").textContent = [...reasons, ...strange, ...crowd].join(" · ");
     for (const { modality, bars } of this.columns) {
       const shares = modality ? reading.branches[modality] : reading.emotion && reading.probabilities;
       this.model.classes.forEach((name, row) => {

@@ -10,6 +10,7 @@ const [SLOWEST, FASTEST] = [0.25, 2];
 // In hertz. A faster speed leaves fewer samples for each second of the source, and the models read this many.
 const [LOWEST_RATE, HIGHEST_RATE] = [22050, 384000];
 const GESTURES = ["click", "keydown"];
+const CLOCK_JITTER = 0.2;
 const WAKING_MS = 2000;
 const HALTED = "The browser has halted this page's sound. Click the page to go on; it may also need a sound output.";
 
@@ -20,6 +21,12 @@ function base64(samples) {
     text += String.fromCharCode.apply(null, bytes.subarray(start, start + 8192));
   }
   return btoa(text);
+}
+
+// The seconds that two stretches share.
+export function overlap(one, other) {
+  const shared = Math.min(one.end, other.end) - Math.max(one.start, other.start);
+  return one.source === other.source && shared > CLOCK_JITTER ? shared : 0;
 }
 
 export class Recorder {
@@ -122,10 +129,10 @@ export class Recorder {
     return { rate: Math.round(this.#context.sampleRate / this.#speed), sound, pictures };
   }
 
-  // All that is held, and which stretch of which source it is.
-  sample() {
+  // Which seconds of which source the ticks are.
+  get stretch() {
     const end = this.ticks.at(-1).place;
-    return { capture: this.capture(this.ticks), source: this.source.identity, start: end - this.seconds, end };
+    return { source: this.source.identity, start: end - this.seconds, end };
   }
 
   // The sound is the page's clock, so nothing is read without it.

@@ -3,11 +3,10 @@
 import { call, Unreachable } from "./api.js";
 import { $, element, say } from "./dom.js";
 import { keep, kept, release } from "./kept.js";
+import { overlap } from "./recorder.js";
 
 const THUMBNAILS = 4;
 const ALREADY_SAVED = 409;
-// In seconds. Less than this is the jitter of the clocks.
-const LEAST_OVERLAP = 0.2;
 const WAITING = "The server does not answer. The browser keeps this sample, and saves it once fl-aver live runs again.";
 
 export class Saver {
@@ -28,8 +27,8 @@ export class Saver {
   }
 
   // The sample is of the moment of the click, however long the labelling takes.
-  async ask(recorded) {
-    const sample = { ...recorded, id: crypto.randomUUID() };
+  async ask(capture, stretch) {
+    const sample = { capture, stretch, id: crypto.randomUUID() };
     this.#open(sample);
     this.#tell(sample, this.#overlap(sample));
     await this.#turn;
@@ -51,7 +50,7 @@ export class Saver {
   #open(sample) {
     this.#shown = sample;
     const { pictures } = sample.capture;
-    $("#length").textContent = (sample.end - sample.start).toFixed(1);
+    $("#length").textContent = (sample.stretch.end - sample.stretch.start).toFixed(1);
     const thumbnails = pictures.filter((_, index) => index % Math.ceil(pictures.length / THUMBNAILS) === 0);
     $("#strip").replaceChildren(...thumbnails.map(({ jpeg }) => element("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: "" })));
     // The model's own guess is not offered: labels that copy it would only teach it its mistakes.
@@ -77,10 +76,10 @@ export class Saver {
     this.fields.confirm.disabled = barred;
   }
 
-  #overlap({ source, start, end }) {
-    const listed = this.#saved.filter((other) => other.source === source && this.shelf.holds(other.name));
-    const shared = Math.max(0, ...listed.map((other) => Math.min(end, other.end) - Math.max(start, other.start)));
-    if (shared < LEAST_OVERLAP) return "";
+  #overlap({ stretch }) {
+    const listed = this.#saved.filter(({ name }) => this.shelf.holds(name));
+    const shared = Math.max(0, ...listed.map((other) => overlap(stretch, other.stretch)));
+    if (!shared) return "";
     return `${shared.toFixed(1)} s of this are already saved. One moment in both training and test data flatters the scores.`;
   }
 
@@ -97,8 +96,7 @@ export class Saver {
   async #send(sample) {
     if (sample !== this.#shown) return;
     const { name } = await call("POST", "samples", { ...sample.capture, ...sample.labels });
-    const { source, start, end } = sample;
-    this.#saved.push({ name, source, start, end });
+    this.#saved.push({ name, stretch: sample.stretch });
     if (sample === this.#shown) this.#close();
     // It was discarded on its way.
     else await call("DELETE", `samples/${name}`);
