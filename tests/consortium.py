@@ -57,13 +57,15 @@ def _pattern(*name):
     return random_stream(*name).normal(size=BANDS)
 
 
-def write_take(path, site, speaker, emotion, meaning=None, noise=1.0, accent=1.0):
+def write_take(path, site, speaker, emotion, meaning=None, noise=1.0, at_rest=None):
     """Its spectrum, and its picture if the suffix has one, is the sum of a pattern for each of these."""
 
     def shape(modality):
         parts = _pattern(modality, meaning or emotion), _pattern(modality, site), _pattern(modality, site, speaker)
         own = _pattern(modality, site, speaker, emotion, path.name)
-        return np.array([0.25, 0.5, 0.2 * accent, 0.4 * noise]) @ [*parts, own]
+        # Some people sound angry, say, whatever they feel.
+        resting = _pattern(modality, at_rest) if at_rest else np.zeros(BANDS)
+        return np.array([0.25, 0.5, 0.2, 0.4 * noise, 0.25]) @ [*parts, own, resting]
 
     spectrum = np.fft.rfft(random_stream(site, speaker, emotion, path.name).normal(size=9600))
     samples = np.fft.irfft(spectrum * np.exp(shape("audio"))[np.arange(len(spectrum)) * BANDS // len(spectrum)])

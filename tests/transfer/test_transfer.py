@@ -156,7 +156,7 @@ def test_mistakes_are_named_and_nothing_is_overwritten(trained, study, root, tmp
 def test_a_person_is_read_against_their_own_clips_unless_those_show_one_emotion(trained, tmp_path):
     def clips(name, emotions, count):
         paths = [(tmp_path / name / f"{name}-{e}{n}.wav", e) for e in emotions for n in range(count)]
-        return {write_take(path, "home", "new", e, accent=4.5, noise=0.5): e for path, e in paths}
+        return {write_take(path, "home", "new", e, at_rest="anger", noise=0.5): e for path, e in paths}
 
     def accuracy(*options):
         result = CliRunner().invoke(
