@@ -10,6 +10,9 @@ import typer
 def flower_app(
     out: Annotated[Path, typer.Argument(help="The folder to write.")],
     overrides: Annotated[list[str] | None, typer.Argument(help="Settings, as in experiment=best.")] = None,
+    site: Annotated[
+        list[str] | None, typer.Option(help="A real site, which a SuperNode serves; repeat it for each.")
+    ] = None,
     config_dir: Annotated[Path | None, typer.Option("--config-dir", "-cd", help="Config groups of your own.")] = None,
 ) -> None:
     """Write a study as an app that `flwr run` runs."""
@@ -17,6 +20,10 @@ def flower_app(
     from fl_aver.overrides import load_study
 
     study = load_study(overrides or [], config_dir)
-    write_app(out, study)
+    if sites := list(dict.fromkeys(site or [])):
+        from fl_aver.deploy.terms import for_sites
+
+        study = for_sites(study, sites, any(override.lstrip("+").startswith("privacy") for override in overrides or []))
+    write_app(out, study, sites)
     print(f"Wrote {out}. Next: flwr run {shlex.quote(str(out))} --stream")
     print(f"Its run folder will be {study.output_dir.expanduser().resolve()}")

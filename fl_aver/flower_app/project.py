@@ -1,7 +1,8 @@
 """The files of a Flower App: a `pyproject.toml`, a module that names our two apps, and the study's settings."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -29,6 +30,8 @@ serverapp = "fl_aver_study:server"
 clientapp = "fl_aver_study:client"
 """,
     "fl_aver_study.py": """\
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from fl_aver.flower_app.apps import NodeApp, server_app
@@ -40,11 +43,12 @@ client = NodeApp(STUDY)
 }
 
 
-def write_app(folder: Path, study: Study) -> None:
+def write_app(folder: Path, study: Study, sites: Sequence[str]) -> None:
+    """Without `sites` the study is a simulation."""
     if type(study.runtime) is not Runtime:
         raise UserError("Flower decides where the clients of a Flower App run. Leave `runtime` out.")
     # Flower runs the app elsewhere, and the study's paths may be relative.
-    described = {"working_folder": str(Path.cwd()), "study": plain(study)}
+    described = {"working_folder": str(Path.cwd()), "sites": list(sites), "study": plain(study)}
     files = _FILES | {"study.yaml": yaml.safe_dump(described, sort_keys=False, allow_unicode=True)}
     for path in (folder / name for name in files):
         if path.exists() and not path.read_bytes().startswith(_MARK.encode()):
@@ -53,5 +57,16 @@ def write_app(folder: Path, study: Study) -> None:
         write_text(folder / name, f"{_MARK}\n{text}")
 
 
-def read_app(file: Path) -> dict[str, Any]:
-    return yaml.safe_load(file.read_bytes())
+def sites_of(file: Path) -> list[str]:
+    return yaml.safe_load(file.read_bytes())["sites"]
+
+
+def enter_study(file: Path) -> Study:
+    """Also goes to the folder from which its paths start."""
+    described = yaml.safe_load(file.read_bytes())
+    if not Path(described["working_folder"]).is_dir():
+        raise UserError(
+            f"This machine has no folder {described['working_folder']}. Change working_folder in study.yaml."
+        )
+    os.chdir(described["working_folder"])
+    return Study(**described["study"])

@@ -1,6 +1,5 @@
 """A simulation on Flower's nodes. They take turns to play the study's clients, so any number of them will do."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +12,15 @@ from tempfile import NamedTemporaryFile
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.serverapp import Grid
 
+from fl_aver.api import simulate
 from fl_aver.errors import UserError, describe_failure
 from fl_aver.federation.client_app import client_app
 from fl_aver.federation.flower.records import FIRST_NODE
 from fl_aver.federation.flower.transport import SingleRunGrid, error_reply, is_absent
 from fl_aver.federation.runtime import Runtime
-from fl_aver.flower_app.project import read_app
+from fl_aver.flower_app.project import enter_study
 from fl_aver.processor import resolve_device
+from fl_aver.results.run import Run
 from fl_aver.settings import settings
 from fl_aver.study.config import Study
 from fl_aver.study.preparation import populate, prepare_corpus, readable_branches
@@ -31,15 +32,9 @@ _SETTLING_SECONDS = 5.0
 _flowers_grid: ContextVar[tuple[Grid, float]] = ContextVar("grid")
 
 
-def lead(file: Path, grid: Grid) -> None:
-    from fl_aver.api import REPORT, simulate
-    from fl_aver.results.console import print_run
-
-    study = _study(file)
+def lead(grid: Grid, study: Study) -> Run:
     _flowers_grid.set((grid, study.federation.patience))
-    run = simulate(replace(study, runtime=FlowerApp()))
-    print_run(run)
-    print(f"Report: {run.folder.resolve() / REPORT}")
+    return simulate(replace(study, runtime=FlowerApp()))
 
 
 def play(file: Path, message: Message, context: Context) -> Message:
@@ -62,16 +57,10 @@ def play(file: Path, message: Message, context: Context) -> Message:
         context.state.update({prefix + key: record for key, record in own.items()})
 
 
-def _study(file: Path) -> Study:
-    described = read_app(file)
-    os.chdir(described["working_folder"])
-    return Study(**described["study"])
-
-
 @cache
 def _clients(file: Path) -> dict[str, Client]:
     """The server has filled the feature cache, and each node deals the corpus as it did."""
-    study = _study(file)
+    study = enter_study(file)
     workspace = Workspace(study.cache_dir.expanduser().resolve(), resolve_device(study.device))
     listing = prepare_corpus(study, workspace)
     population = populate(readable_branches(study, listing, workspace), listing, workspace)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -8,8 +9,9 @@ from typer.testing import CliRunner
 
 from fl_aver.cli import app
 from fl_aver.errors import UserError
-from fl_aver.results.folder import read_run
+from fl_aver.results.folder import find_runs, read_run
 from fl_aver.study.run import run_study
+from tests.deploy.conftest import LENIENT, STUDY, labs, new_labs, recordings  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 LOOPBACK_ONLY = ROOT.parent / "shared/tools/loopback-only"
@@ -48,6 +50,31 @@ def test_flwr_run_gives_the_predictions_of_our_runtimes(
     flwr_run(tmp_path / "app", *nodes)
     assert read_run(tmp_path / "by-flower").predictions.equals(run_study(tiny_study(*settings)).predictions)
     assert (tmp_path / "by-flower/report.html").exists()
+
+
+@offline
+def test_supernodes_are_real_sites_with_rules_of_their_own(labs, recordings, tmp_path, monkeypatch):  # noqa: F811
+    settings = "federation.rounds=1", "arms=[federated]", "dataset.emotions=[anger,happiness,sadness]"
+    labs.join("a"), labs.join("b")
+    expected = labs.run(*settings)
+    monkeypatch.chdir(tmp_path)
+    write_app(
+        "app",
+        "--site=a",
+        "--site=b",
+        *STUDY,
+        *settings,
+        "federation.patience=600",
+        "output_dir=by-flower",
+        "cache_dir=own",
+    )
+    for name in "ab":
+        (folder := tmp_path / f"node-{name}").mkdir()
+        (folder / "site.yaml").write_text(json.dumps(LENIENT))
+    flwr_run(tmp_path / "app", *(f'site="{n}" data="{recordings / n}" folder="{tmp_path}/node-{n}"' for n in "ab"))
+    assert read_run(tmp_path / "by-flower").scores.equals(expected.scores)
+    found, ours = (find_runs(folder.iterdir())[0] for folder in (tmp_path / "node-a/runs", labs.folder / "a/runs"))
+    assert found.predictions.equals(ours.predictions)
 
 
 def test_an_app_is_written_over_itself_but_not_over_another_project(tmp_path):
