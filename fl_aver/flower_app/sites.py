@@ -110,6 +110,6 @@ class _SuperLinkCarrier:
                 arrived = list(self._grid.pull_messages(ids))
             for found in arrived:
                 if found.has_error():
-                    return error_reply(message, found.error.reason, absent=is_absent(found))
+                    return error_reply(message, str(found.error.reason), absent=is_absent(found))
                 return Message(found.content, reply_to=message)
         return error_reply(message, "it is not connected", absent=True)

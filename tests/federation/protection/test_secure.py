@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from flwr.app import Message, RecordDict
+from flwr.common.serde import context_from_proto, context_to_proto
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -230,6 +231,16 @@ def test_a_client_checks_the_terms_of_a_sum(tiny_study, stage, change, reason):
     rig = Rig(tiny_study(*SECAGG))
     with pytest.raises(Withheld, match=reason):
         rig.train(Careless(rig.clients))
+
+
+def test_a_clients_keys_outlast_its_process_as_on_a_supernode(tiny_study):
+    class Restarting(Wiretap):
+        def send_and_receive(self, messages, *, timeout=None):
+            self.contexts = {node: context_from_proto(context_to_proto(each)) for node, each in self.contexts.items()}
+            return super().send_and_receive(messages)
+
+    secure, plain = Rig(tiny_study(*SECAGG)), Rig(tiny_study(*UNEVEN))
+    assert_same(model(secure, Restarting(secure.clients)), model(plain))
 
 
 def test_a_spoiled_share_is_noticed(tiny_study):
