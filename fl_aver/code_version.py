@@ -14,7 +14,16 @@ from pathlib import Path
 import fl_aver
 from fl_aver.hashing import digest
 
-_NUMERIC_LIBRARIES = ("av", "flwr", "numpy", "opencv-python-headless", "torch")
+_NUMERIC_LIBRARIES = (
+    "av",
+    "flwr",
+    "numpy",
+    "onnxruntime",
+    "opencv-python-headless",
+    "silero-vad",
+    "torch",
+    "torchaudio",
+)
 _KNOWN = {*sys.stdlib_module_names, "av", "cv2", "flwr", "numpy", "torch"}
 _distributions = cache(packages_distributions)
 # All threads must get one answer, and Python 3.11 cannot parse in two at once.

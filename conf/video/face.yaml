@@ -5,15 +5,15 @@ trainable_blocks: 0  # up to 2; only with mode=federated and solver=descent
 weights: timm/mobilenetv2_100.ra_in1k  # a model on the Hugging Face hub, or a local safetensors file
 finder:
   _target_: fl_aver.features.face_finder.HaarCascade
-tracking: false  # match the face from frame to frame; false asks the finder in every frame
-levelling: false  # bring each clip's face to one brightness and contrast
-copies: 0  # perturbed copies of each take to train on
+tracking: true  # match the face from frame to frame; false asks the finder in every frame
+levelling: true  # bring each clip's face to one brightness and contrast
+copies: 1  # perturbed copies of each take to train on
 precision: auto  # bfloat16 where the processor offers it; or float32
 solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
 # For closed_form:
 group: 384  # features per discriminant; a message grows in proportion
 shrinkage: 0.1
-temperature: 3.0
+temperature: 2.2
 familiar: 2.5  # input further from the training data than this, whose own mean is 1, gets less confidence
 # For descent, and for fine-tuning:
 lr: 0.003

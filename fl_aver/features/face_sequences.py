@@ -7,7 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from fl_aver.corpus.utterance import Modality
-from fl_aver.features.face_finder import DEFAULT_FINDER, Person
+from fl_aver.features.face_finder import DEFAULT_FINDER
+from fl_aver.features.faces import Person
 from fl_aver.features.front_end import SECONDS_PER_FRAME, FrontEnd, Recording
 from fl_aver.settings import settings
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from fl_aver.features.face_finder import Face, crop_face
+from fl_aver.features.faces import Face, crop_face
 
 # The face is seen at this size, in a patch of that size.
 _FACE, _PATCH = 48, 76

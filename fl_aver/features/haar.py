@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from fl_aver.features.face_finder import Face, crop_face
+from fl_aver.features.faces import Face, crop_face
 
 # Each search is (the picture's shorter side, the smallest face) in pixels. Most faces are found by the quick first one.
 _SEARCHES = ((80, 24), (240, 22))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fl_aver.features.face_finder import Face, FaceFinder, Person, crop_face
+from fl_aver.features.face_finder import FaceFinder
 from fl_aver.features.face_tracking import Template
+from fl_aver.features.faces import Face, Person, crop_face
 from fl_aver.features.front_end import SECONDS_PER_FRAME, NoSignal, Recording
 from fl_aver.features.remembering import remembered
 

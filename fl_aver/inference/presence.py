@@ -6,7 +6,8 @@ from typing import Literal, Protocol, runtime_checkable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fl_aver.features.face_finder import Person, find_face
+from fl_aver.features.face_finder import find_face
+from fl_aver.features.faces import Person
 from fl_aver.features.front_end import SECONDS_PER_FRAME, FrontEnd, NoSignal, Recording
 from fl_aver.features.mel import log_mel
 from fl_aver.features.remembering import Remembering

@@ -16,16 +16,15 @@ import numpy as np
 import pandas as pd
 import torch
 from front_ends import AsRecorded, NoMirror, WholePicture
+from heads import Windows, extracted, fitted, fold_tests, voted
 from intervals import uar_draws, with_interval
 
 from fl_aver.branches.linear import LinearBranch
 from fl_aver.corpus.load import load_corpus
-from fl_aver.features.cache import open_features
 from fl_aver.features.front_end import FrontEnd
 from fl_aver.overrides import load_study
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
-from fl_aver.training.decision import softmax, vote
 
 
 def _first_statistics(count: int) -> Callable[[np.ndarray], np.ndarray]:
@@ -66,34 +65,27 @@ class Validation:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.utterances = load_corpus(study.dataset, study.cache_dir).utterances
-        self.classes, self.labels = np.unique([u.emotion for u in self.utterances], return_inverse=True)
-        tests = study.split.test_sets(self.utterances, study.seeds[0])
-        tested = [np.array([u.id in test for u in self.utterances]) for test in tests]
-        self.held_out = [first | second for first, second in combinations(tested, 2)]
+        _, self.labels = np.unique([u.emotion for u in self.utterances], return_inverse=True)
+        self.held_out = [first | second for first, second in combinations(fold_tests(study, self.utterances), 2)]
         self.probabilities = cache(self._probabilities)
 
-    @torch.no_grad()
     def _probabilities(self, variant: Variant) -> np.ndarray:
-        features = open_features(variant.front_end(), self.study.cache_dir)
-        features.fill(self.utterances)
-        windows = [features.windows(utterance) for utterance in self.utterances]
-        counts = np.array([len(rows) for rows in windows])
-        rows = np.concatenate([rows for rows in windows if len(rows)])
-        inputs = torch.tensor(variant.select(rows) if variant.select else rows)
-        labels, voted = torch.tensor(self.labels.repeat(counts)), []
-        for held in self.held_out:
-            network, train = variant.branch.linear_head(inputs.shape[1], len(self.classes)), ~held.repeat(counts)
-            for stage in network.stages:
-                network.absorb(stage, network.measure(stage, inputs[train], labels[train]))
-            voted.append(vote(softmax(network(inputs[~train]).numpy()), counts[held], self.study.voting))
-        return np.concatenate(voted)
+        plain_takes, with_copies = (self._windows(variant, with_copies) for with_copies in (False, True))
+        heads = (fitted(variant.branch, with_copies, self.labels, ~held) for held in self.held_out)
+        return np.concatenate(
+            [voted(self.study, head, plain_takes, held) for head, held in zip(heads, self.held_out, strict=True)]
+        )
+
+    def _windows(self, variant: Variant, with_copies: bool) -> Windows:
+        windows = extracted(self.study, variant.front_end(), self.utterances, with_copies)
+        return replace(windows, rows=variant.select(windows.rows)) if variant.select else windows
 
     def scores(self, recipe: dict[str, Variant], rule: str) -> list[np.ndarray]:
         """The draws of UAR for audio, video and both."""
-        voted = {modality: self.probabilities(variant) for modality, variant in recipe.items()}
+        branches = {modality: self.probabilities(variant) for modality, variant in recipe.items()}
         scored = np.concatenate([np.flatnonzero(held) for held in self.held_out])
         truth = pd.DataFrame({"speaker": [self.utterances[i].speaker for i in scored], "label": self.labels[scored]})
-        outputs = [*voted.values(), replace(self.study.fusion, rule=rule).late(voted)]
+        outputs = [*branches.values(), replace(self.study.fusion, rule=rule).late(branches)]
         return [uar_draws(truth.assign(right=output.argmax(axis=1) == truth["label"])) for output in outputs]
 
 

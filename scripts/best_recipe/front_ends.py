@@ -6,21 +6,22 @@ import numpy as np
 from torch import Tensor, nn
 
 from fl_aver.branches.face.front_end import SIDE, FaceSummary
-from fl_aver.branches.whisper.front_end import RATE, WhisperSummary, whisper_input
+from fl_aver.branches.whisper.front_end import WhisperSummary, whisper_input
+from fl_aver.features.faces import Person
 from fl_aver.features.front_end import SECONDS_PER_FRAME, Recording
 from fl_aver.settings import settings
 
 
 @settings
 class AsRecorded(WhisperSummary):
-    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
-        yield whisper_input(recording.sound(RATE))[None]
+    def _batches(self, samples: np.ndarray, recording: Recording) -> Iterator[np.ndarray]:
+        yield whisper_input(samples)[None]
 
 
 @settings
 class WholePicture(FaceSummary):
-    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
-        yield np.stack(list(recording.frames(SECONDS_PER_FRAME, (SIDE, SIDE))))[None]
+    def person(self, recording: Recording) -> Person:
+        return Person(np.stack(list(recording.frames(SECONDS_PER_FRAME, (SIDE, SIDE)))), (0, 0, 1, 1), 1)
 
 
 class _OneView(nn.Sequential):

@@ -6,9 +6,11 @@ from fl_aver.branches.face import Face
 from fl_aver.branches.face.encoder import BothViews, OverTime, split_face_encoder
 from fl_aver.branches.face.front_end import FEATURES
 from fl_aver.branches.mobilenet.encoder import FrozenTrunk, split_mobilenet
+from fl_aver.branches.whisper import Whisper
 from fl_aver.errors import UserError
 from fl_aver.features.encoding import encode_with
 from fl_aver.features.media import BufferedRecording
+from fl_aver.features.remembering import Remembering
 from tests.portrait import portrait
 
 CROPS = torch.randint(256, (1, 8, 128, 128, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
@@ -58,3 +60,29 @@ def test_a_saved_encoder_loads_without_the_pretrained_weights(encoder):
 def test_trainable_blocks_need_gradient_descent():
     with pytest.raises(UserError, match=r"video\.solver=descent"):
         Face(trainable_blocks=1)
+
+
+def test_copies_repeat_differ_and_need_no_second_search():
+    class Counted(BufferedRecording):
+        def frames(self, every, size=None):
+            walks.append(every)
+            return super().frames(every, size)
+
+    walks, front_end = [], Face(copies=8, tracking=True, levelling=True).front_end()
+    recording = Remembering(Counted(pictures=[(step, portrait(turned=step, scale=0.3)) for step in range(3)]))
+    batches = [*front_end.cut(recording), *front_end.cut_copies(recording)]
+    assert {(batch.shape, batch.dtype.name) for batch in batches} == {((1, 3, 128, 128, 3), "uint8")}
+    assert len({batch.tobytes() for batch in batches}) == 9
+    np.testing.assert_array_equal(list(front_end.cut_copies(recording)), batches[1:])
+    assert len(walks) == 1
+
+
+def test_levelling_undoes_dim_light():
+    cut = Face(levelling=True).front_end().cut
+    (usual,), (dim,) = (cut(BufferedRecording(pictures=[(0, portrait() // gain)])) for gain in (1, 3))
+    assert (dim.mean(), dim.std()) == pytest.approx((usual.mean(), usual.std()), abs=3)
+
+
+def test_a_model_that_names_no_newer_setting_gets_the_front_end_that_it_was_trained_with():
+    face, speech = Face().front_end(), Whisper().front_end()
+    assert not any((face.tracking, face.levelling, face.allows_bfloat16, speech.voice_detector, speech.allows_bfloat16))

@@ -5,11 +5,12 @@ from safetensors.torch import save_file
 
 from fl_aver.branches.whisper import Whisper
 from fl_aver.branches.whisper.front_end import whisper_input
+from fl_aver.branches.whisper.perturbation import perturbed
 from fl_aver.errors import UserError
-from fl_aver.features.encoding import encode_with
+from fl_aver.features.encoding import encode_with, offers_bfloat16
 from fl_aver.features.front_end import NoSignal
-from fl_aver.features.media import BufferedRecording
-from tests.clips import tone
+from fl_aver.features.media import BufferedRecording, FileRecording
+from tests.clips import tone, write_media
 from tests.sounds import NOT_SPEECH, click, hush, speech
 
 
@@ -70,3 +71,34 @@ def test_a_click_before_or_after_the_speech_changes_nothing(height):
 def test_a_take_without_a_voice_is_not_trained_on():
     with pytest.raises(NoSignal, match="no voice"):
         list(Whisper(voice_detector=True).front_end().cut(BufferedRecording(NOT_SPEECH["keys"])))
+
+
+def test_copies_follow_from_the_sound_and_not_from_its_name(tmp_path):
+    front_end = Whisper(voice_detector=True, copies=3).front_end()
+    paths = [
+        write_media(tmp_path / name, gain * speech()) for name, gain in (("a.wav", 1), ("b.wav", 1), ("c.wav", 0.9))
+    ]
+    first, renamed, other = ([batch.tobytes() for batch in front_end.cut_copies(FileRecording(path))] for path in paths)
+    assert first == renamed
+    assert len({*first, *other, *(batch.tobytes() for batch in front_end.cut(FileRecording(paths[0])))}) == 7
+
+
+@pytest.mark.parametrize("seconds", [0.02, 0.3, 2.3])
+def test_every_perturbation_gives_finite_sound_of_the_same_length(seconds):
+    samples = speech()[-round(seconds * 16_000) :]
+    for seed in range(40):
+        copy = perturbed(samples, 16_000, np.random.default_rng(seed))
+        assert (copy.shape, copy.dtype) == (samples.shape, np.float32)
+        assert np.abs(copy).max() <= 1
+
+
+@pytest.mark.parametrize(("precision", "least", "most"), [("float32", 0, 0), ("auto", 1e-4, 0.02)])
+def test_bfloat16_stays_near_to_float32(precision, least, most):
+    if precision == "auto" and not offers_bfloat16():
+        pytest.skip("this processor has no instructions for bfloat16")
+    front_end = Whisper(precision=precision).front_end()
+    encoder, batches = front_end.encoder(), list(front_end.cut(BufferedRecording(speech())))
+    exact, found = (
+        front_end.windows(batches, encode_with(encoder, allow)) for allow in (False, front_end.allows_bfloat16)
+    )
+    assert least <= np.linalg.norm(found - exact) / np.linalg.norm(exact) <= most

@@ -183,9 +183,10 @@ def test_two_new_takes_neither_replace_the_finished_run_nor_reach_any_sum(real):
         found = (load_tensors(path)[0]["counts"] for path in real.folder.glob("cache/trainings/*/totals.safetensors"))
         return {tuple(np.rint(each)) for each in found}
 
-    assert counts() == {(30, 30, 30), (45, 45, 45)}
+    # Each take comes with its two perturbed copies.
+    assert counts() == {(90, 90, 90), (135, 135, 135)}
     second = real.run("second")
-    assert counts() == {(30, 30, 30), (45, 45, 45), (30, 0, 30, 30), (45, 0, 45, 45)}
+    assert counts() == {(90, 90, 90), (135, 135, 135), (90, 0, 90, 90), (135, 0, 135, 135)}
     assert "Some takes of a stayed out of the sums" in " ".join(second.protocol["caveats"])
     (own,) = (run for run in find_runs((real.folder / "site-a" / "runs").glob("*")) if "sadness" in run.classes[3:])
     assert own.predictions.query("arm == 'federated'")["p_fear"].any()

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_sample_images
 
-from fl_aver.features.face_finder import DEFAULT_FINDER, Face, FaceFinder, crop_face, find_face
+from fl_aver.features.face_finder import DEFAULT_FINDER, FaceFinder, find_face
 from fl_aver.features.face_tracking import Template
+from fl_aver.features.faces import Face, crop_face
 from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording, FileRecording
 from fl_aver.features.people import follow

@@ -8,7 +8,8 @@ import numpy as np
 
 from fl_aver.branches.mobilenet.front_end import MobileNetMaps
 from fl_aver.code_version import code_version
-from fl_aver.features.face_finder import FaceFinder, Person
+from fl_aver.features.face_finder import FaceFinder
+from fl_aver.features.faces import Person
 from fl_aver.features.front_end import Precision, Recording, copy_streams
 from fl_aver.settings import pluggable, settings
 
@@ -70,6 +71,6 @@ class FaceSummary(MobileNetMaps):
 def levelled(crops: np.ndarray) -> np.ndarray:
     """The same faces at one brightness and contrast, so that the light does not read as emotion."""
     # The middle of a crop is all face.
-    middle = crops[:, SIDE // 4 : -SIDE // 8 : 2, SIDE // 4 : -SIDE // 4 : 2].reshape(-1, 3).astype(np.float32)
+    middle = crops[:, SIDE // 4 : -SIDE // 8 : 2, SIDE // 4 : -SIDE // 4 : 2].astype(np.float32)
     levels = (np.arange(256) - middle.mean()) * _USUAL_CONTRAST / max(float(middle.std()), 1) + _USUAL_MEAN
     return np.rint(levels.clip(0, 255)).astype(np.uint8).take(crops)

@@ -15,7 +15,7 @@ def perturbed(crops: np.ndarray, random: Random) -> np.ndarray:
     quality = int(random.integers(10, 70)) if random.random() < 0.5 else 0
     light = _light(random)
     # A finder places a damaged face a little differently, and less steadily.
-    placing, shaking = random.normal(0, 0.015, 4), random.uniform(0, 0.008)
+    placing, shaking = random.normal(0, 0.015, 4), random.uniform(0, 0.004)
     frames = []
     for crop in crops:
         frame = _shifted(crop, placing + random.normal(0, shaking, 4))

@@ -12,7 +12,7 @@ from fl_aver.errors import UserError
 from fl_aver.features.front_end import FrontEnd, NoSignal, Precision, Recording, copy_streams
 from fl_aver.features.mel import log_mel
 from fl_aver.features.pretrained import pretrained_digest
-from fl_aver.features.speech import Stretch, levelled, trim_to_speech
+from fl_aver.features.speech import levelled, trim_to_speech
 from fl_aver.features.voice import likeliest_speech
 from fl_aver.settings import settings
 
@@ -63,7 +63,7 @@ class WhisperSummary(FrontEnd):
 
     def cut(self, recording: Recording) -> Iterator[np.ndarray]:
         """One batch of shape [1, 80, frames] per window."""
-        return _batches(recording.sound(RATE), self._voiced(recording))
+        return self._batches(recording.sound(RATE), recording)
 
     def cut_copies(self, recording: Recording) -> Iterator[np.ndarray]:
         from fl_aver.branches.whisper.perturbation import perturbed
@@ -72,7 +72,7 @@ class WhisperSummary(FrontEnd):
         for random in copy_streams(samples, self.copies):
             # A copy that is drowned is left out, and its take is kept.
             with suppress(NoSignal):
-                yield from _batches(perturbed(samples, RATE, random), self._voiced(recording))
+                yield from self._batches(perturbed(samples, RATE, random), recording)
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
         from fl_aver.branches.whisper.encoder import WhisperLayers
@@ -85,11 +85,9 @@ class WhisperSummary(FrontEnd):
     def weights_digest(self) -> str:
         return pretrained_digest(self.weights)
 
-    def _voiced(self, recording: Recording) -> list[Stretch]:
-        return likeliest_speech(recording) if self.voice_detector else []
-
-
-def _batches(samples: np.ndarray, voiced: list[Stretch]) -> Iterator[np.ndarray]:
-    speech = levelled(trim_to_speech(samples, RATE, voiced), RATE)
-    for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
-        yield whisper_input(window)[None]
+    def _batches(self, samples: np.ndarray, recording: Recording) -> Iterator[np.ndarray]:
+        """`samples` are the recording's own, or a copy's, which has its speech in the same place."""
+        voiced = likeliest_speech(recording) if self.voice_detector else []
+        speech = levelled(trim_to_speech(samples, RATE, voiced), RATE)
+        for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
+            yield whisper_input(window)[None]

@@ -15,13 +15,13 @@ def perturbed(samples: np.ndarray, rate: int, random: Random) -> np.ndarray:
     """The same length of sound. Each kind of damage is drawn on its own, so that most copies have several."""
     sound = torch.tensor(samples - samples.mean(), dtype=torch.float32)
     sound = _convolved(sound / sound.abs().max(), _microphone(_room(rate, random), rate, random))
-    if random.random() < 0.7:
+    if random.random() < 0.6:
         sound = functional.add_noise(sound, _noise(sound, rate, random), torch.tensor(random.uniform(5, 35)))
     if random.random() < 0.4:
         sound = _band_limited(sound, rate, random)
     if random.random() < 0.3:
         sound = _distorted(sound / sound.abs().max(), rate, random)
-    return sound.numpy()
+    return (sound / sound.abs().max().clamp(min=1e-9)).numpy()
 
 
 def _convolved(sound: Tensor, response: Tensor) -> Tensor:
@@ -35,13 +35,13 @@ def _white(count: int, random: Random) -> Tensor:
 
 
 def _room(rate: int, random: Random) -> Tensor:
-    """An impulse response: the direct sound and, in half of the rooms, a tail that dies away by 60 dB."""
-    seconds = random.uniform(0.15, 0.9) if random.random() < 0.5 else 0
+    """An impulse response: the direct sound and, in most rooms, a tail that dies away by 60 dB."""
+    seconds = random.uniform(0.15, 0.9) if random.random() < 0.55 else 0
     response = torch.zeros(round(rate * max(seconds, _SHORTEST_RESPONSE)))
     if seconds:
         tail = _white(len(response), random) * torch.logspace(0, -3, len(response))
-        tail = functional.lowpass_biquad(tail / 8, rate, random.uniform(2000, 7900))
-        response = tail / tail.norm() * 10 ** (random.uniform(-10, 15) / 20)
+        tail = functional.lowpass_biquad(tail / 8, rate, random.uniform(3000, 7900))
+        response = tail / tail.norm() * 10 ** (random.uniform(-6, 20) / 20)
     response[0] = 1
     return response
 
@@ -60,10 +60,10 @@ def _noise(sound: Tensor, rate: int, random: Random) -> Tensor:
     hertz = torch.fft.rfftfreq(length, 1 / rate).clamp(min=50)
     noise = torch.fft.irfft(torch.fft.rfft(_white(length, random)) * hertz ** -random.uniform(0, 1))[: len(sound)]
     time, kind = torch.arange(len(sound)) / rate, random.random()
-    if kind < 0.25:
+    if kind < 0.35:
         # The take itself, backwards and overlaid, stands in for a crowd. No other recording is ever mixed in.
         other = torch.stack([sound.flip(0).roll(int(shift)) for shift in random.integers(len(sound), size=5)]).sum(0)
-    elif kind < 0.35:
+    elif kind < 0.42:
         other = (time * random.uniform(50, 120)) % 1 - 0.5
     else:
         return noise * (1 + random.uniform(0, 1) ** 2 * torch.sin(time * random.uniform(2, 25) + random.uniform(0, 7)))
