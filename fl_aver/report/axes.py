@@ -84,15 +84,15 @@ def side_by_side(groups: Sequence[Sequence[Point]], widest: float) -> list[list[
     return moved
 
 
-def label_marks(canvas: Canvas, labelled: Sequence[tuple[Point, str]], marks: Sequence[Point], right: float) -> None:
-    """Each label goes to the first free side of its mark. In a crowd it is left to the mark's hint."""
+def label_marks(canvas: Canvas, labelled: Sequence[tuple[Point, str]], marks: Sequence[Point], corner: Point) -> None:
+    """Each goes to the first free side of its mark, up to the bottom right `corner`. In a crowd only the hint tells."""
     taken = [(x, y, _MARK - 1, _MARK - 1) for x, y in marks]
     for (x, y), words in labelled:
         wide, tall = text.width(words) * LABEL_FONT, LABEL_FONT + 2
         beside, above = (_MARK + wide) / 2 + 2, (_MARK + tall) / 2
         for dx, dy in ((beside, 0), (0, -above), (0, above), (-beside, 0), (beside, -above), (beside, above)):
             clear = all(abs(x + dx - u) >= (wide + w) / 2 or abs(y + dy - v) >= (tall + h) / 2 for u, v, w, h in taken)
-            if clear and x + dx + wide / 2 <= right:
+            if clear and x + dx + wide / 2 <= corner[0] and y + dy <= corner[1]:
                 canvas.text(x + dx, y + dy, words, "middle", font_size=LABEL_FONT)
                 taken.append((x + dx, y + dy, wide, tall))
                 break

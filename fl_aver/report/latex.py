@@ -13,7 +13,7 @@ from fl_aver.report.blocks import Table
 
 # In ems and lines of the tables' \footnotesize, on a page of 345 by 550 points.
 _PAGE_WIDTH, _PAGE_LINES, _GAP = 40.0, 50, 1.0
-_NAMES_SHARE, _NARROWEST_NAME = 0.55, 4.0
+_NAMES_SHARE, _NARROWEST_NAME = 0.4, 4.0
 _CAPTION_WIDTH, _CAPTION_LINE, _LONGEST_CAPTION_WORD = 34.0, 1.3, 15.0
 _MOST_CELL_LINES = 12
 # Those for which pdfLaTeX needs no further font.
@@ -141,7 +141,7 @@ def latex(table: Table, source: str) -> str:
     caption = f"{table.caption} {source}"
     caption_lines = _CAPTION_LINE * len(text.wrapped(caption, _CAPTION_WIDTH, _width))
     captions = [
-        rf"\caption{{{_breakable(caption, _LONGEST_CAPTION_WORD)}}}",
+        rf"\caption{{{_breakable(caption, _LONGEST_CAPTION_WORD)}}}\smallskip",
         r"\centerline{Table \thetable, continued.}\smallskip",
     ]
     floats: list[str] = []

@@ -103,7 +103,13 @@ class Plot(_OfSeries):
             every = math.ceil(len(rows) / _MARKS_ON_A_CURVE) if series.joined and len(rows) and not series.labels else 1
             marked.append(rows[number % every :: every])
         places = [[(x(at), y(value)) for at, value in rows[:, :2]] for rows in marked]
-        places = places if self.bare else side_by_side(places, widest=22)
+        if not self.bare:
+            # Intervals cover each other at any height.
+            level = np.isfinite(self._values(2)).any()
+            apart = side_by_side([[(at, 0 if level else up) for at, up in points] for points in places], widest=28)
+            places = [
+                [(at, up) for (at, _), (_, up) in zip(*pair, strict=True)] for pair in zip(apart, places, strict=True)
+            ]
         labelled = []
         for series, rows, points in zip(self.series, marked, places, strict=True):
             for (at, _), (low, high) in zip(points, rows[:, 2:4], strict=True):
@@ -115,7 +121,7 @@ class Plot(_OfSeries):
             for point, number in zip(points, rows[:, 4].astype(int), strict=True):
                 canvas.marks([point], series.style, series.size, series.opacity).hint(f"Run {series.labels[number]}")
                 labelled.append((point, series.labels[number]))
-        label_marks(canvas, labelled, [point for points in places for point in points], width + 16)
+        label_marks(canvas, labelled, [point for points in places for point in points], (width + 16, y.start + 1))
 
     def _frame(self, canvas: Canvas, x: Axis, y: Axis, left: float) -> float:
         for value, label in y.ticks:
@@ -144,7 +150,9 @@ class Rows(_OfSeries):
         # A name may take two lines.
         names = [text.wrapped(name, room / FONT) for name in self.names]
         if max(map(len, names)) > 2:
-            names = [text.pieces(name, room / FONT) for name in text.distinct(self.names, 2 * room / FONT - 1.1)]
+            names = [
+                text.pieces(name, room / FONT, after="") for name in text.distinct(self.names, 2 * room / FONT - 1.1)
+            ]
         pitch = max(8 * len(self.series) + 10, 36 if max(map(len, names)) > 1 else 30 if len(names) <= 8 else 19)
         bottom = pitch * len(names)
         x = Axis(np.append(self._values(0, 2, 3), self.reference), room + 16, width - room_for(self.notes, width) - 6)

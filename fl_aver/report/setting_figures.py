@@ -45,7 +45,10 @@ class _Scale:
         shown = list(map(setting, values))
         numbers = sorted(value for value in values if isinstance(value, int | float))
         names = list(dict.fromkeys([*map(setting, numbers), *naturally(shown)]))
-        return cls(np.array([names.index(name) for name in shown], float), np.array(tags), label, names)
+        places = pd.Series([names.index(name) for name in shown], dtype=float)
+        # Runs with one name each get a lane there.
+        lanes = places.groupby(places).transform(lambda alike: (np.arange(len(alike)) + 0.5) / len(alike) - 0.5)
+        return cls((places + 0.85 * lanes).to_numpy(), np.array(tags), label, names)
 
     @property
     def repeats(self) -> bool:

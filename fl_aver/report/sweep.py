@@ -27,7 +27,10 @@ def comparison_report(runs: Sequence[Run]) -> Report:
     names = list(table["run"])
     # What stands beside a run's marks in the charts.
     tags = names if max(map(len, names)) <= _LONGEST_TAG else [f"#{number}" for number in range(1, len(runs) + 1)]
-    titles = [f"{tag}: {chosen or name}" for tag, name, chosen in zip(tags, names, run_settings(runs), strict=True)]
+    titles = [
+        f"{tag}: {chosen or name}"
+        for tag, name, chosen in zip(tags, names, run_settings(runs, short=True), strict=True)
+    ]
     best, pick = choice(runs)
     headline, *details = [*outcome(runs, found), pick] if found else [pick, *outcome(runs, found)]
     if best is not None and runs[best].gain():

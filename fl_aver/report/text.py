@@ -55,11 +55,13 @@ def distinct(names: Sequence[str], room: float) -> list[str]:
     ]
 
 
-def pieces(word: str, room: float, measure: Callable[[str], float] = width) -> list[str]:
-    """A word in parts that each fit on a line."""
+def pieces(word: str, room: float, measure: Callable[[str], float] = width, after: str = "./_-=") -> list[str]:
+    """A word in parts that each fit on a line, broken `after` one of these signs if there is one."""
     parts = []
     while word:
-        parts.append(_head(word, room, measure) or word[0])
+        head = _head(word, room, measure) or word[0]
+        sign = max(map(head.rfind, after), default=-1)
+        parts.append(head[: sign + 1] if head != word and sign > 0 else head)
         word = word[len(parts[-1]) :]
     return parts
 

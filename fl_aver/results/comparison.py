@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +52,16 @@ def run_names(runs: Sequence[Run]) -> list[str]:
     return [folder.relative_to(shared).as_posix() for folder in folders]
 
 
-def run_settings(runs: Sequence[Run]) -> list[str]:
+def short_keys(keys: Collection[str]) -> list[str]:
+    """`upload` for `federation.upload`, unless two would then be alike."""
+    short = [key.rpartition(".")[2] for key in keys]
+    return short if len(set(short)) == len(keys) else list(keys)
+
+
+def run_settings(runs: Sequence[Run], short: bool = False) -> list[str]:
     """What each run has of the varied settings, as in `strategy=fedprox`."""
-    varied = varied_settings(runs).items()
+    settings = varied_settings(runs)
+    varied = list(zip(short_keys(settings) if short else settings, settings.values(), strict=True))
     return [
         ", ".join(f"{key}={setting(values[index])}" for key, values in varied if values[index] is not None)
         for index in range(len(runs))

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fl_aver.results import wording
-from fl_aver.results.comparison import choice, compare, outcome, run_names, run_settings, varied_settings
+from fl_aver.results.comparison import choice, compare, outcome, run_names, run_settings, short_keys, varied_settings
 from fl_aver.results.differences import Comparison, comparisons
 from fl_aver.results.run import Run
 from fl_aver.results.setup import guarantee, setup_line
@@ -89,8 +89,7 @@ def print_run(run: Run) -> None:
 
 def _comparison(runs: Sequence[Run], rows: Sequence[Any], keys: list[str], best: int | None, apart: bool) -> Table:
     """The settings stand `apart` in a column each, or else in one column, on a line each."""
-    short = [key.rpartition(".")[2] for key in keys]
-    headers = [name.replace("_", "\n") for name in short] if len(set(short)) == len(keys) else keys
+    headers = [name.replace("_", "\n") for name in short_keys(keys)]
     gains = ["Gain", "95% interval"] if any(run.gain() for run in runs) else []
     table = _table(["Run", *(headers if apart else ["Settings"])], ["Valid.\nUAR", "Test\nUAR", *gains, "Time\n(s)"])
     for index, (run, row) in enumerate(zip(runs, rows, strict=True)):
@@ -104,7 +103,7 @@ def _comparison(runs: Sequence[Run], rows: Sequence[Any], keys: list[str], best:
 
 
 def _differences(runs: Sequence[Run], found: Sequence[Comparison]) -> Table:
-    names, settings = run_names(runs), run_settings(runs)
+    names, settings = run_names(runs), run_settings(runs, short=True)
     table = _table(["Run", "Settings", "Baseline"], ["Difference", "95% interval"])
     for one in found:
         cells = names[one.run], settings[one.run], names[one.baseline], points(one.gain.gain), interval(one.gain)

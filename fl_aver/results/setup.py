@@ -11,7 +11,7 @@ from fl_aver.results.run import Run
 from fl_aver.results.wording import counted, setting
 
 _MODALITIES = ("audio", "video", "text")
-_MOST_ALTERNATIVES = 4
+_MOST_ALTERNATIVES = 8
 _UNSTATED, _ON_THE_CARD = "not stated", "on the model's card"
 _GUARANTEE = {
     "trust": "What must be trusted: {}.",
@@ -52,8 +52,8 @@ def setup_line(runs: Sequence[Run]) -> str:
     parts = []
     for name in setups[0]:
         values = list(dict.fromkeys(one[name] for one in setups))
-        listed = ": " + "; ".join(values) if len(values) <= _MOST_ALTERNATIVES else ""
-        parts.append(f"{name}: {values[0]}." if len(values) == 1 else f"{name} differs by run{listed}.")
+        shown = "; ".join(values[:_MOST_ALTERNATIVES]) + "; and others" * (len(values) > _MOST_ALTERNATIVES)
+        parts.append(f"{name}{', by run' * (len(values) > 1)}: {shown}.")
     return " ".join(parts)
 
 

@@ -91,7 +91,7 @@ def gain_with_interval(gain: Gain) -> str:
     return f"{points(gain.gain)} ({interval(gain)})" if gain.has_interval else f"{points(gain.gain)} (no interval)"
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
+def listed(names: Sequence[str], most: int = 10) -> str:
     shown = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
