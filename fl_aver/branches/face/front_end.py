@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 
 from fl_aver.branches.mobilenet.front_end import MobileNetMaps
 from fl_aver.code_version import code_version
+from fl_aver.corpus.utterance import Modality
 from fl_aver.features.face_finder import FaceFinder
 from fl_aver.features.faces import Person
-from fl_aver.features.front_end import Precision, Recording, copy_streams
+from fl_aver.features.front_end import FrontEnd, Precision, Recording, copy_streams
 from fl_aver.settings import pluggable, settings
 
 if TYPE_CHECKING:
@@ -25,16 +26,15 @@ _USUAL_MEAN, _USUAL_CONTRAST = 128.0, 50.0
 
 
 @settings
-class FaceSummary(MobileNetMaps):
+class Faces(FrontEnd):
+    """One person's aligned face, in windows, for any encoder."""
+
+    modality: ClassVar[Modality] = "video"
+
     finder: Annotated[FaceFinder, pluggable(FaceFinder)]
     tracking: bool
     levelling: bool
     copies: int
-    precision: Precision
-
-    @property
-    def allows_bfloat16(self) -> bool:
-        return self.precision == "auto"
 
     def person(self, recording: Recording) -> Person:
         from fl_aver.features.people import follow
@@ -52,6 +52,22 @@ class FaceSummary(MobileNetMaps):
             for random in copy_streams(window, self.copies):
                 yield self._batch(perturbed(window, random))
 
+    def _windows(self, recording: Recording) -> list[np.ndarray]:
+        crops = self.person(recording).crops
+        return np.array_split(crops, math.ceil(len(crops) / LONGEST_FRAMES))
+
+    def _batch(self, crops: np.ndarray) -> np.ndarray:
+        return (levelled(crops) if self.levelling else crops)[None]
+
+
+@settings
+class FaceSummary(Faces, MobileNetMaps):
+    precision: Precision
+
+    @property
+    def allows_bfloat16(self) -> bool:
+        return self.precision == "auto"
+
     def encoder(self, pretrained: bool = True) -> "nn.Module":
         from fl_aver.branches.face.encoder import split_face_encoder
 
@@ -59,13 +75,6 @@ class FaceSummary(MobileNetMaps):
 
     def weights_digest(self) -> str:
         return super().weights_digest() + code_version(type(self.finder))
-
-    def _windows(self, recording: Recording) -> list[np.ndarray]:
-        crops = self.person(recording).crops
-        return np.array_split(crops, math.ceil(len(crops) / LONGEST_FRAMES))
-
-    def _batch(self, crops: np.ndarray) -> np.ndarray:
-        return (levelled(crops) if self.levelling else crops)[None]
 
 
 def levelled(crops: np.ndarray) -> np.ndarray:

@@ -26,18 +26,21 @@ TOKENIZER_FILE = "tokenizer.json"
 _LONGEST_TOKENS = 126
 
 
-@lru_cache(maxsize=2)
-def _tokenizer(source: str) -> "Tokenizer":
+def read_tokenizer(path: Path) -> "Tokenizer":
     from tokenizers import Tokenizer
 
-    path = pretrained_file(source, TOKENIZER_FILE)
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises no narrower type.
-        raise UserError(f"{path} is not a tokenizer. Set text.tokenizer to MiniLM's {TOKENIZER_FILE}.") from error
+        raise UserError(f"{path} is not a tokenizer. Get the model's {TOKENIZER_FILE} again.") from error
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer
+
+
+@lru_cache(maxsize=2)
+def _tokenizer(source: str) -> "Tokenizer":
+    return read_tokenizer(pretrained_file(source, TOKENIZER_FILE))
 
 
 @settings

@@ -1,6 +1,7 @@
 """Speech through the first layers of Whisper's encoder, averaged over time."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -29,21 +30,51 @@ WIDTHS = {"tiny": 384, "base": 512, "small": 768}
 DEPTHS = {"tiny": 4, "base": 6, "small": 12}
 
 
-def whisper_input(samples: np.ndarray) -> np.ndarray:
+def whisper_input(samples: np.ndarray, bands: int = BANDS) -> np.ndarray:
     """The spectrogram that Whisper was trained on, without its padding to 30 seconds."""
-    return (log_mel(samples, RATE, fft=400, hop=160, bands=BANDS)[:, :-1] + 4) / 4
+    return (log_mel(samples, RATE, fft=400, hop=160, bands=bands)[:, :-1] + 4) / 4
 
 
 @settings
-class WhisperSummary(FrontEnd):
+class Speech(FrontEnd):
+    """The speech in a recording, at one loudness and in windows, for any encoder."""
+
     modality: ClassVar[Modality] = "audio"
 
+    voice_detector: bool
+    copies: int
+
+    @abstractmethod
+    def prepared(self, window: np.ndarray) -> np.ndarray:
+        """The encoder's input for these samples."""
+
+    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
+        """One batch for each window."""
+        return self._batches(recording.sound(RATE), recording)
+
+    def cut_copies(self, recording: Recording) -> Iterator[np.ndarray]:
+        from fl_aver.branches.whisper.perturbation import perturbed
+
+        samples = recording.sound(RATE)
+        for random in copy_streams(samples, self.copies):
+            # A copy that is drowned is left out, and its take is kept.
+            with suppress(NoSignal):
+                yield from self._batches(perturbed(samples, RATE, random), recording)
+
+    def _batches(self, samples: np.ndarray, recording: Recording) -> Iterator[np.ndarray]:
+        """`samples` are the recording's own, or a copy's, which has its speech in the same place."""
+        voiced = likeliest_speech(recording) if self.voice_detector else []
+        speech = levelled(trim_to_speech(samples, RATE, voiced), RATE)
+        for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
+            yield self.prepared(window)[None]
+
+
+@settings
+class WhisperSummary(Speech):
     size: WhisperSize
     weights: str
     layers: int
     pooled_layers: int
-    voice_detector: bool
-    copies: int
     precision: Precision
 
     def __post_init__(self) -> None:
@@ -61,18 +92,8 @@ class WhisperSummary(FrontEnd):
     def allows_bfloat16(self) -> bool:
         return self.precision == "auto"
 
-    def cut(self, recording: Recording) -> Iterator[np.ndarray]:
-        """One batch of shape [1, 80, frames] per window."""
-        return self._batches(recording.sound(RATE), recording)
-
-    def cut_copies(self, recording: Recording) -> Iterator[np.ndarray]:
-        from fl_aver.branches.whisper.perturbation import perturbed
-
-        samples = recording.sound(RATE)
-        for random in copy_streams(samples, self.copies):
-            # A copy that is drowned is left out, and its take is kept.
-            with suppress(NoSignal):
-                yield from self._batches(perturbed(samples, RATE, random), recording)
+    def prepared(self, window: np.ndarray) -> np.ndarray:
+        return whisper_input(window)
 
     def encoder(self, pretrained: bool = True) -> "nn.Module":
         from fl_aver.branches.whisper.encoder import WhisperLayers
@@ -84,10 +105,3 @@ class WhisperSummary(FrontEnd):
 
     def weights_digest(self) -> str:
         return pretrained_digest(self.weights)
-
-    def _batches(self, samples: np.ndarray, recording: Recording) -> Iterator[np.ndarray]:
-        """`samples` are the recording's own, or a copy's, which has its speech in the same place."""
-        voiced = likeliest_speech(recording) if self.voice_detector else []
-        speech = levelled(trim_to_speech(samples, RATE, voiced), RATE)
-        for window in np.array_split(speech, math.ceil(len(speech) / (LONGEST_SECONDS * RATE))):
-            yield whisper_input(window)[None]
