@@ -5,14 +5,15 @@ It times one sum of made-up statistics over several numbers of clients, in one t
 """
 
 import argparse
+import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from flwr.app import Message
@@ -70,17 +71,23 @@ def one_sum(count: int, folder: Path) -> str:
     return f"| {count} | {server:.2f} | {grid.seconds / count:.2f} | {grid.received / count / 1e6:.2f} |"
 
 
-def study(ravdess: Path, folder: Path, privacy: str) -> tuple[float, float]:
-    """Its seconds from launch to exit, and the megabytes that each client sent."""
+class Cost(NamedTuple):
+    seconds: float
+    # Of the server and all clients.
+    cpu_seconds: float
+    megabytes_each: float
+
+
+def study(ravdess: Path, folder: Path, privacy: str) -> Cost:
     for stale in ("cache/trainings", "run"):
         shutil.rmtree(folder / stale, ignore_errors=True)
     settings = "experiment=best", "dataset=ravdess", "federation.clients=10", "runtime=loopback", f"privacy={privacy}"
     places = f"dataset.root={ravdess}", f"cache_dir={folder}/cache", f"output_dir={folder}/run"
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "fl_aver.simulate", *settings, *places], check=True, stdout=subprocess.DEVNULL
-    )
-    return time.perf_counter() - start, read_run(folder / "run").rounds["bytes_sent"].sum() / 10 / 1e6
+    command = [sys.executable, "-m", "fl_aver.simulate", *settings, *places, "arms=[local,federated]"]
+    before = os.times()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    _, _, user, system, seconds = np.subtract(os.times(), before)
+    return Cost(seconds, user + system, read_run(folder / "run").rounds["bytes_sent"].sum() / 10 / 1e6)
 
 
 def main() -> None:
@@ -100,12 +107,10 @@ def main() -> None:
             if options.features:
                 shutil.copytree(options.features / "features", folder / "cache/features")
             study(options.ravdess, folder, "none")  # Fills the feature cache.
-            turns = [[study(options.ravdess, folder, p) for p in ("none", "secagg")] for _ in range(options.repeats)]
-            for (open_seconds, open_size), (seconds, size) in turns:
-                print(
-                    f"Open: {open_seconds:.0f} s, {open_size:.0f} MB a client. Masked: {seconds:.0f} s, {size:.0f} MB."
-                )
-            print(f"Ratio: {statistics.median(masked[0] / plain[0] for plain, masked in turns):.2f}")
+            for _ in range(options.repeats):
+                plain, masked = (study(options.ravdess, folder, privacy) for privacy in ("none", "secagg"))
+                for field, one, other in zip(Cost._fields, plain, masked, strict=True):
+                    print(f"{field}: {one:.1f} open, {other:.1f} masked, {other / one:.2f}x", flush=True)
 
 
 if __name__ == "__main__":
