@@ -2,22 +2,21 @@
 
 import json
 import re
-import sys
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import IntervalSweep, Override
 from omegaconf import DictConfig, OmegaConf
 
 from fl_aver.errors import UserError, describe_failure
 from fl_aver.files import write_text
-from fl_aver.overrides import CONFIG_MODULE, compose_config, sweeper_config, swept_values, to_study
+from fl_aver.overrides import compose_config, multirun, sweeper_config, swept_values, to_study
 from fl_aver.overrides.grammar import parse, quoted
 from fl_aver.progress import console
 from fl_aver.results.sweep_folder import PLAN, SUMMARY, FailedJob, write_summary
@@ -107,12 +106,8 @@ def _choices(override: Override, searching: bool) -> list[str]:
 
 
 def _launch(overrides: Sequence[str], folder: Path, endings: Path) -> None:
-    @hydra.main(config_path=f"pkg://{CONFIG_MODULE}", config_name="config", version_base="1.3")
-    def job(config: DictConfig) -> float:
-        return _run_job(config, folder, endings)
-
-    with _command_line(["--multirun", *overrides, f"hydra.sweep.dir={quoted(_literal(folder))}"]):
-        job()
+    job = partial(_run_job, folder=folder, endings=endings)
+    multirun([*overrides, f"hydra.sweep.dir={quoted(_literal(folder))}"], job)
 
 
 def _run_job(config: DictConfig, folder: Path, endings: Path) -> float:
@@ -149,13 +144,3 @@ def _compare(folder: Path, finished: Sequence[str], failed: Sequence[FailedJob])
     if runs:
         print_comparison(runs)
         console.print(f"Report: {write_report(runs, folder / 'report.html')}")
-
-
-@contextmanager
-def _command_line(arguments: Sequence[str]) -> Iterator[None]:
-    """Hydra starts a sweep from `sys.argv` alone."""
-    before, sys.argv = sys.argv, [sys.argv[0], *arguments]
-    try:
-        yield
-    finally:
-        sys.argv = before

@@ -1,7 +1,7 @@
 """From Hydra overrides to a checked `Study`. A mistake is named here, before any work and before PyTorch loads."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from importlib import resources
@@ -105,6 +105,17 @@ def compose_config(overrides: Sequence[str], with_hydra: bool = False) -> DictCo
             raise UserError(f"A config file is not valid YAML in UTF-8: {' '.join(str(error).split())}") from error
         except ValueError as error:
             raise UserError(f"{str(error).splitlines()[0]}. Choose by name, as in audio=cnn.") from error
+
+
+def multirun(overrides: Sequence[str], job: Callable[[DictConfig], float]) -> None:
+    """Hydra's own sweeper and launcher, without `hydra.main`, whose argument parser fails on Python 3.14."""
+    with _own_hydra():
+        hydra = GlobalHydra.instance().hydra
+        assert hydra
+        try:
+            hydra.multirun("config", job, list(overrides))
+        except HydraException as error:
+            raise UserError(" ".join(str(error).splitlines()[:2])) from error
 
 
 @contextmanager
