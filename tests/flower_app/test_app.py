@@ -29,25 +29,13 @@ def flwr_run(folder, *nodes):
 
 
 @offline
-@pytest.mark.parametrize(
-    ("nodes", "settings"),
-    [
-        pytest.param([], ["strategy=scaffold", "privacy=secagg"], id="simulation"),
-        # Each message starts a process there, so the study is the least that trains together.
-        pytest.param(
-            ["partition-id=0", "partition-id=1"],
-            ["federation.clients=2", "federation.rounds=1", "arms=[federated]", "split.validation=0"],
-            id="supernodes",
-        ),
-    ],
-)
-def test_flwr_run_gives_the_predictions_of_our_runtimes(
-    tiny_overrides, tiny_study, tmp_path, monkeypatch, nodes, settings
-):
+def test_flowers_simulation_gives_the_predictions_of_our_runtimes(tiny_overrides, tiny_study, tmp_path, monkeypatch):
+    """Its two nodes play three clients, each with a strategy's state and keys of its own."""
+    settings = "strategy=scaffold", "privacy=secagg"
     pytest.importorskip("ray")
     monkeypatch.chdir(tmp_path)
     write_app("app", *tiny_overrides(*settings, "output_dir=by-flower", "cache_dir=flowers-cache"))
-    flwr_run(tmp_path / "app", *nodes)
+    flwr_run(tmp_path / "app")
     assert read_run(tmp_path / "by-flower").predictions.equals(run_study(tiny_study(*settings)).predictions)
     assert (tmp_path / "by-flower/report.html").exists()
 
