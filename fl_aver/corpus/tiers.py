@@ -51,8 +51,6 @@ def read_tiers(path: Path, recording: Path | None = None) -> list[Tier]:
     program, read = ("ELAN", _elan) if suffix(path) == ".eaf" else ("Praat", _praat)
     try:
         return [tier for tier in read(path, recording) if tier.intervals]
-    except UserError:
-        raise
     # The libraries raise whatever their parsing runs into, and plain Exception too.
     except Exception as error:
         raise UserError(f"Cannot read '{path}'. Open it in {program} and save it again, as a text file.") from error

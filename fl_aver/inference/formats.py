@@ -101,6 +101,7 @@ def _eaf(tiers: dict[str, list[tuple[float, float, str]]], recording: Path) -> s
         document.add_tier(name, ann="fl-aver")
         for start, end, emotion in held:
             document.add_annotation(name, round(1000 * start), round(1000 * end), emotion)
+    document.properties = [("lastUsedAnnotationId", document.maxaid)]
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{to_string(document)}\n'
 
 
