@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,9 @@ from fl_aver.features.voice import RATE, speech_stretches
 PAUSE, LONGEST, SHORTEST = 0.5, 15.0, 0.2
 _BLOCK, _BREATH = 60.0, 0.1
 # A face shows an emotion for about so long before and after the words.
-_EXPRESSION = 1.0
+_EXPRESSION = 0.8
+# A change from frame to frame is a cut if it is so many times the largest during the words.
+_CUT, _THUMBNAIL = 2.0, (32, 32)
 # In decibels below the loudest frame. Whatever is louder is never taken for the room's noise.
 _SURELY_SOUND = 20.0
 
@@ -57,10 +59,22 @@ class _Turn:
         return self._heard.sound(rate)
 
     def frames(self, every: float, size: tuple[int, int] | None = None) -> Iterator[np.ndarray]:
-        return self._seen.frames(every, size)
+        thumbnails = np.array(list(self._seen.frames(every, _THUMBNAIL)), np.float32)
+        return islice(self._seen.frames(every, size), *_one_shot(thumbnails, math.ceil(_EXPRESSION / every)))
 
     def text(self) -> str:
         return self._heard.text()
+
+
+def _one_shot(thumbnails: np.ndarray, margin: int) -> tuple[int, int]:
+    """The first frame and the one after the last, without those in the margins that lie beyond a cut in the film."""
+    # Sorted, the colours change little when somebody moves.
+    colours = np.sort(thumbnails.reshape(len(thumbnails), -1, 3), axis=1)
+    changes = np.abs(np.diff(colours, axis=0)).mean(axis=(1, 2))
+    margin = min(margin, len(changes) // 3)
+    usual = changes[margin : len(changes) - margin].max(initial=1)
+    cuts = np.flatnonzero(changes > _CUT * usual) + 1
+    return int(cuts.max(initial=0, where=cuts <= margin)), int(cuts.min(initial=len(thumbnails), where=cuts > margin))
 
 
 def _widened(turns: Sequence[Span], margin: float, length: float) -> list[Span]:

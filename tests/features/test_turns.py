@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fl_aver.features.turns import LONGEST, turn_takes, turns_in
-from tests.clips import number_of, numbered, tone, write_media
+from tests.clips import tone, write_media
 from tests.sounds import NOT_SPEECH, RATE, hush, speech
 
 
@@ -26,9 +26,10 @@ def test_silence_has_no_turns(tmp_path):
     assert turns_in(write_media(tmp_path / "a.wav", hush(3))) == []
 
 
-def test_a_turn_is_seen_for_longer_than_it_is_heard(tmp_path):
-    sound, pictures = np.concatenate([hush(2), tone(1), hush(2)]), [(n / 25, numbered(n)) for n in range(125)]
-    path = write_media(tmp_path / "a.mkv", sound, pictures=pictures)
+@pytest.mark.parametrize(("shot", "shown"), [(range(125), range(30, 95, 8)), (range(35, 85), range(38, 85, 8))])
+def test_a_turn_is_seen_for_longer_than_it_is_heard_but_not_beyond_a_cut(tmp_path, shot, shown):
+    pictures = [(n / 25, np.full((48, 64, 3), n if n in shot else 255, np.uint8)) for n in range(125)]
+    path = write_media(tmp_path / "a.mkv", np.concatenate([hush(2), tone(1), hush(2)]), pictures=pictures)
     ((take, recording),) = turn_takes(path, ("audio", "video"), voices_only=False)
     assert (take.span, len(recording.sound(RATE))) == ((1.7, 3.3), 1.6 * RATE)
-    assert [number_of(frame) for frame in recording.frames(0.32)] == list(range(25, 100, 8))
+    assert [frame.mean() for frame in recording.frames(0.32)] == pytest.approx(list(shown), abs=3)
