@@ -54,10 +54,8 @@ class Request:
     def secret(self) -> str:
         """Unknown to the server, and fixed for a training. A simulated client's is its data, so that runs repeat."""
         training = self.job.training
-        own = self.ledger.secret() if self.safeguards else self.client.data_key(training)
-        return digest(
-            own, training.name, training.seed, training.fold, self.client.name, self.safeguards and training.joint_key
-        )
+        own = (self.ledger.secret(), training.joint_key) if self.safeguards else self.client.data_key(training)
+        return digest(own, training.name, training.seed, training.fold, self.client.name)
 
     @cached_property
     def ledger(self) -> Ledger:

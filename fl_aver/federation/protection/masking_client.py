@@ -51,11 +51,10 @@ def masked_answer(request: Request, answer: Answer) -> Payload:
     if stage == "unmask":
         request.ledger.bind(request.fields["kind"], _topic(request), state["seats"])
         return Payload({}, {"shares": as_rows(state["shares"])})
-    reply = (
-        _vector(request, state, answer)
-        if stage == "vector"
-        else {"keys": _key, "shares": _shares}[stage](request, state)
-    )
+    if stage == "vector":
+        reply = _vector(request, state, answer)
+    else:
+        reply = _key(request, state) if stage == "keys" else _shares(request, state)
     state["next"] = STAGES[STAGES.index(stage) + 1]
     records[_STATE] = state
     return reply
@@ -84,8 +83,9 @@ def _shares(request: Request, state: Any) -> Payload:
     own = keys.index(key.public_key().public_bytes_raw())
     # Clients that were told of other fellows, or on other terms, get other secrets, and cannot open the envelopes.
     told = digest(request.question, seats, state["threshold"], request.fields["blinded"]).encode() + b"".join(keys)
-    derive = [HKDF(hashes.SHA256(), 2 * SECRET_BYTES, hashlib.sha256(told).digest(), None).derive for _ in keys]
-    pairs = [each(key.exchange(X25519PublicKey.from_public_bytes(k))) for each, k in zip(derive, keys, strict=True)]
+    salt = hashlib.sha256(told).digest()
+    shared = (key.exchange(X25519PublicKey.from_public_bytes(other)) for other in keys)
+    pairs = [HKDF(hashes.SHA256(), 2 * SECRET_BYTES, salt, None).derive(secret) for secret in shared]
     seed, near = masks.new_seed(), masks.neighbours(own, keys)
     state.update({"own": own, "seats": seats, "blinded": request.fields["blinded"], "seed": seed})
     state.update({"near": near, "pairs": pairs})
