@@ -22,19 +22,21 @@ from fl_aver.results.wording import (
 )
 
 
-def gain_rows(title: str, names: list[str], gains: Sequence[Gain | str]) -> Rows:
+def gain_rows(title: str, names: list[str], gains: Sequence[Gain | str], lanes: int = 1) -> Rows:
     """A row that has no gain has words instead."""
     known = [(one.gain, one.low, one.high) if isinstance(one, Gain) else [np.nan] * 3 for one in gains]
     gain, low, high = 100 * np.array(known).T
     notes = [gain_with_interval(one) if isinstance(one, Gain) else one for one in gains]
-    return Rows(title, [Series("", gain, np.arange(len(names)), Style(), low, high)], "UAR points", 0, names, notes)
+    return Rows(
+        title, [Series("", gain, np.arange(len(names)), Style(), low, high)], "UAR points", 0, names, notes, lanes
+    )
 
 
 def _scores_and_gains(run: Run, names: list[str], scores: pd.DataFrame, gains: list[Gain | str]) -> list[Panel]:
     arms = [Series(ARM_TITLES[arm], 100 * scores[arm], np.arange(len(names)), ARM_STYLES[arm]) for arm in run.arms]
     panels: list[Panel] = [Rows("Test score", arms, "UAR (%)", names=names)]
     if any(isinstance(gain, Gain) for gain in gains):
-        panels.append(gain_rows("Gain over training alone", names, gains))
+        panels.append(gain_rows("Gain over training alone", names, gains, len(arms)))
     return panels
 
 

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from anyascii import anyascii
 
@@ -72,16 +72,22 @@ class _Column:
     room: float
 
     def lines(self, cell: str) -> list[str]:
-        return [cell] if _width(cell) <= self.room else text.wrapped(cell, self.room, _width)
+        lines = [cell] if _width(cell) <= self.room else text.wrapped(cell, self.room, _width)
+        return [*lines[: _MOST_CELL_LINES - 1], text.ELLIPSIS] if len(lines) > _MOST_CELL_LINES else lines
 
     def spelt(self, cell: str, aligned: str = "t") -> str:
-        lines = self.lines(cell)
-        if len(lines) > _MOST_CELL_LINES:
-            lines = [*lines[: _MOST_CELL_LINES - 1], text.ELLIPSIS]
-        if len(lines) < 2:
+        if len(lines := self.lines(cell)) < 2:
             return _spelt("".join(lines))
         stacked = r"\\".join(map(_spelt, lines))
         return rf"\begin{{tabular}}[{aligned}]{{@{{}}{'r' if self.numeric else 'l'}@{{}}}}{stacked}\end{{tabular}}"
+
+    @cached_property
+    def heights(self) -> list[int]:
+        return list(map(cache(lambda cell: len(self.lines(cell))), self.cells))
+
+    @cached_property
+    def body(self) -> list[str]:
+        return list(map(cache(self.spelt), self.cells))
 
 
 def _columns(table: Table) -> list[_Column]:
@@ -113,27 +119,23 @@ def _across(columns: Sequence[_Column], keys: int) -> Iterator[list[_Column]]:
     yield [*columns[:keys], *group]
 
 
-def _down(columns: Sequence[_Column], caption_lines: float) -> Iterator[range]:
+def _down(columns: Sequence[_Column], caption_lines: float) -> Iterator[slice]:
     """The rows of each page. Only the first has the whole caption."""
-
-    def height(cells: Sequence[str]) -> int:
-        return min(max(len(column.lines(cell)) for column, cell in zip(columns, cells, strict=True)), _MOST_CELL_LINES)
-
-    header, start = height([column.title for column in columns]), 0
+    header, start = max(len(column.lines(column.title)) for column in columns), 0
     used = header + caption_lines
-    for row, cells in enumerate(zip(*(column.cells for column in columns), strict=True)):
-        if (used := used + height(cells)) > _PAGE_LINES and row > start:
-            yield range(start, row)
-            start, used = row, header + _CAPTION_LINE + height(cells)
-    yield range(start, len(columns[0].cells))
+    for row, height in enumerate(map(max, zip(*(column.heights for column in columns), strict=True))):
+        if (used := used + height) > _PAGE_LINES and row > start:
+            yield slice(start, row)
+            start, used = row, header + _CAPTION_LINE + height
+    yield slice(start, None)
 
 
-def _float(columns: Sequence[_Column], rows: range, caption: str) -> str:
+def _float(columns: Sequence[_Column], rows: slice, caption: str) -> str:
     alignment = "".join("r" if column.numeric else "l" for column in columns)
     lines = [r"\begin{table}", r"\centering", caption, r"\footnotesize\setlength{\tabcolsep}{4pt}"]
     lines += [rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}", r"\toprule"]
     lines += [" & ".join(column.spelt(column.title, "b") for column in columns) + r" \\", r"\midrule"]
-    lines += [" & ".join(column.spelt(column.cells[row]) for column in columns) + r" \\" for row in rows]
+    lines += [" & ".join(row) + r" \\" for row in zip(*(column.body[rows] for column in columns), strict=True)]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
 
 

@@ -144,6 +144,7 @@ class Rows(_OfSeries):
 
     names: Sequence[str] = ()
     notes: Sequence[str] = ()  # Printed at the end of each row.
+    lanes: int = 1  # The series that a row has room for at least, to line up with the panel beside it.
 
     def draw(self, canvas: Canvas, width: float) -> float:
         room = room_for(self.names, width / 3)
@@ -153,7 +154,10 @@ class Rows(_OfSeries):
             names = [
                 text.pieces(name, room / FONT, after="") for name in text.distinct(self.names, 2 * room / FONT - 1.1)
             ]
-        pitch = max(8 * len(self.series) + 10, 36 if max(map(len, names)) > 1 else 30 if len(names) <= 8 else 19)
+        pitch = max(
+            8 * max(len(self.series), self.lanes) + 10,
+            36 if max(map(len, names)) > 1 else 30 if len(names) <= 8 else 19,
+        )
         bottom = pitch * len(names)
         x = Axis(np.append(self._values(0, 2, 3), self.reference), room + 16, width - room_for(self.notes, width) - 6)
         for row in range(0, len(names), 2):

@@ -106,6 +106,7 @@ def test_printing_on_a4_cuts_no_column_and_drops_no_table(report, page):
     page.emulate_media(media="print")
     page.set_viewport_size({"width": PRINTED_WIDTH, "height": 1000})
     assert not page.evaluate(BEYOND_THE_EDGE, "table, .wide, .panels div, pre, p, dd")
+    assert page.locator("table").evaluate_all("(tables) => tables.every((table) => table.checkVisibility())")
     if not shutil.which("pdftotext"):
         pytest.skip("needs pdftotext on the PATH")
     printed = subprocess.run(["pdftotext", "-", "-"], input=page.pdf(format="A4"), capture_output=True, check=True)

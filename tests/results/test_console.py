@@ -7,6 +7,7 @@ import yaml
 from fl_aver.results.comparison import choice, varied_settings
 from fl_aver.results.console import print_comparison, print_run
 from fl_aver.results.verdict import verdict
+from fl_aver.results.wording import protocol_line
 from tests.results import made_up
 
 
@@ -97,3 +98,8 @@ def test_varied_settings_leave_out_folders_and_what_a_group_brings(tmp_path):
     ]
     assert varied_settings(runs[:2]) == {"strategy": ["fedavg", "FedProx"]}
     assert varied_settings(runs)["strategy.mu"] == [None, 0.1, 1]
+
+
+def test_a_split_that_is_named_so_is_not_called_a_split_twice(tmp_path):
+    run = made_up.write(tmp_path, {}, protocol={"corpus": "MELD", "classes": ["a", "b"], "split": "official split"})
+    assert protocol_line(run) == "MELD, 2 classes, official split"
