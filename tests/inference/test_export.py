@@ -74,12 +74,12 @@ def test_int8_is_a_quarter_of_the_size_and_keeps_small_outputs_exact(shape):
 
 
 def test_a_network_that_tracing_would_change_is_refused():
-    class Counting(torch.nn.Module):
+    class Branching(torch.nn.Module):
         def forward(self, rows):
-            return rows / len(rows)
+            return rows if len(rows) > 1 else -rows
 
-    with pytest.raises(UserError, match="The own network gives other results"):
-        traced(Counting(), [np.ones((2, 3), np.float32), np.ones((1, 3), np.float32)], "The own network")
+    with pytest.raises(UserError, match=r"The own network .* must not branch"):
+        traced(Branching(), [np.ones((2, 3), np.float32), np.ones((1, 3), np.float32)], "The own network")
 
 
 def test_the_card_states_data_protocol_scores_licences_and_limits(run, exported):
