@@ -20,6 +20,7 @@ from fl_aver.training.machine import computing, drawing, give_dropout, reproduci
 from fl_aver.training.plan import Training
 
 _PASS_BATCH = 64
+_MEASURED_BYTES = 512 << 20
 
 
 class Learner:
@@ -85,7 +86,9 @@ class Learner:
         totals: dict[str, Tensor] = {}
         with self.passing(weights):
             # Large batches, since a stage's sums can be much larger than its input.
-            for windows, labels in self._batches(examples, np.arange(len(examples)), 16 * _PASS_BATCH):
+            window = max((rows[:1].nbytes for rows in examples.windows), default=0)
+            size = min(16 * _PASS_BATCH, _MEASURED_BYTES // (window + 1) + 1)
+            for windows, labels in self._batches(examples, np.arange(len(examples)), size):
                 for name, value in self.network.measure(stage, windows, labels).items():
                     totals[name] = totals[name] + value if name in totals else value
             return _arrays(totals)
