@@ -112,7 +112,7 @@ def _caveats_on_sites(
         "Revoked during the study: {}. What they had sent is in the model, and only a new study removes it.": revoked,
         "No report came from {}." + remedy: unreported,
         "The scores of {} stay at the site, in its own report.": [s for s, sent in scores.items() if not sent.scores],
-        "The confusion counts of {} stay at the site, since a class has few test takes. The scores are whole.": [
+        "The confusion counts of {} stay at the site, under the rule fewest_utterances. The scores are whole.": [
             site for site, sent in scores.items() if any(not score.confusion for score in sent.scores)
         ],
         "Some takes of {} stayed out of the sums, under the rule fewest_utterances. A simulation uses them all.": [

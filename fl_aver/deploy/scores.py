@@ -51,7 +51,7 @@ class SiteScores:
             raise ValueError("not the scores of this study")
 
 
-def scores_of(run: Run, fewest: int) -> dict[str, Any]:
+def scores_of(run: Run, fewest: int, with_counts: bool) -> dict[str, Any]:
     """No score of under `fewest` test takes, and no counts at all if any class has so few."""
     size, keys = len(run.classes), ["seed", "arm", "branch"]
     tables = {}
@@ -59,7 +59,7 @@ def scores_of(run: Run, fewest: int) -> dict[str, Any]:
         tables[key] = np.bincount(rows["label"] * size + rows["predicted"], minlength=size**2).reshape(size, size)
     small = {branch for (*_, branch), table in tables.items() if table.sum() < fewest}
     tables = {key: table for key, table in tables.items() if key[2] not in small}
-    with_counts = not any(0 < takes < fewest for table in tables.values() for takes in table.sum(axis=1))
+    with_counts &= not any(0 < takes < fewest for table in tables.values() for takes in table.sum(axis=1))
     scores = [
         Score(**row, confusion=tuple(map(tuple, tables[key].tolist())) if with_counts else ())
         for row in run.client_scores[keys + METRICS].to_dict("records")

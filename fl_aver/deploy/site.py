@@ -76,7 +76,7 @@ class Site:
             print_run(run)
             print(f"Model: {run.folder / 'model'}\nReport: {run.folder / REPORT}", flush=True)
             if self._rules.share_counts and not part.study.privacy.conceals:
-                scores = scores_of(run, self._rules.fewest_utterances)
+                scores = scores_of(run, self._rules.fewest_utterances, part.may_send_counts())
         self._announced = {}
         return {"complete": True, **scores}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -73,6 +74,14 @@ class SiteStudy:
             for place, file in self._pins.items():
                 pin(self.client.holdings[place], file)
             self._begun = True
+
+    def may_send_counts(self) -> bool:
+        """Not if they, beside an earlier study's, would show how a few test takes were labelled and decided."""
+        tested = list({take.id: take for holding in self.client.holdings.values() for take in holding.test}.values())
+        groups = deepcopy(self._groups)
+        if allowed := len(groups.summable(tested, "test")) == len(tested):
+            groups.save()
+        return allowed
 
     @property
     def caveats(self) -> Iterator[str]:

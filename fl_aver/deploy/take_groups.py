@@ -5,10 +5,10 @@ So any combination of its sums, over classes, folds, seeds and studies, holds wh
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from fl_aver.corpus.utterance import MODALITIES, Subset, Utterance, grouped
+from fl_aver.corpus.utterance import MODALITIES, SUBSETS, Subset, Utterance, grouped
 from fl_aver.errors import UserError
 from fl_aver.files import write_text
 
@@ -24,33 +24,30 @@ class TakeGroups:
     def __init__(self, file: Path, fewest: int) -> None:
         self._file, self._fewest = file, fewest
         try:
-            stored = json.loads(file.read_bytes()) if file.exists() else {"train": [], "validation": []}
-            # Smaller ones date from a lower rule, and hide nobody.
-            self._groups = {
-                name: [set(g) for g in stored[name] if len(g) >= fewest] for name in ("train", "validation")
-            }
+            stored = json.loads(file.read_bytes()) if file.exists() else dict.fromkeys(SUBSETS, ())
+            self._groups = {subset: list(map(set, stored[subset])) for subset in SUBSETS}
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{file} is damaged, so what earlier sums held is unknown. Restore it.") from error
 
     def summable(self, takes: Sequence[Utterance], subset: Subset) -> tuple[Utterance, ...]:
-        """Those of `takes` that one sum may hold. Training sums are by class, and validation sums are not."""
-        parts = grouped(takes, lambda take: take.emotion if subset == "train" else "")
-        allowed = {name: self._admit(map(take_key, part), self._groups[subset]) for name, part in sorted(parts.items())}
-        return tuple(take for take in takes if take_key(take) in allowed[take.emotion if subset == "train" else ""])
+        """Those of `takes` that one sum may hold. Training sums and test counts are by class, validation sums not."""
+        parts = grouped(takes, lambda take: "" if subset == "validation" else take.emotion)
+        allowed = {take.id for _, part in sorted(parts.items()) for take in self._admit(part, self._groups[subset])}
+        return tuple(take for take in takes if take.id in allowed)
 
     def save(self) -> None:
         """Call it before any sum leaves."""
         write_text(self._file, json.dumps({name: list(map(sorted, groups)) for name, groups in self._groups.items()}))
 
-    def _admit(self, keys: Iterable[str], groups: list[set[str]]) -> set[str]:
-        wanted, admitted = set(keys), set[str]()
+    def _admit(self, takes: Sequence[Utterance], groups: list[set[str]]) -> list[Utterance]:
+        wanted, admitted = set(map(take_key, takes)), set[str]()
         new = wanted.difference(*groups)
         for group in list(groups):
             if group <= wanted:
                 admitted |= group
                 continue
             # The part that stays out is what a subtraction would show, so it must be large enough too.
-            inside = sorted(group & wanted)[: len(group) - self._fewest]
+            inside = sorted(group & wanted)[: max(len(group) - self._fewest, 0)]
             if len(inside) >= self._fewest:
                 group.difference_update(inside)
                 groups.append(set(inside))
@@ -58,4 +55,5 @@ class TakeGroups:
         if len(new) >= self._fewest:
             groups.append(new)
             admitted |= new
-        return admitted
+        # Groups from the time of a lower rule may be too small by themselves.
+        return [take for take in takes if take_key(take) in admitted] if len(admitted) >= self._fewest else []

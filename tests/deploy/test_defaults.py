@@ -187,6 +187,7 @@ def test_two_new_takes_neither_replace_the_finished_run_nor_reach_any_sum(real):
     assert counts() == {(90, 90, 90), (135, 135, 135)}
     second = real.run("second")
     assert counts() == {(90, 90, 90), (135, 135, 135), (90, 0, 90, 90), (135, 0, 135, 135)}
+    assert set(second.counts["client"]) == {"b", "c"}
     assert "Some takes of a stayed out of the sums" in " ".join(second.protocol["caveats"])
     (own,) = (run for run in find_runs((real.folder / "site-a" / "runs").glob("*")) if "sadness" in run.classes[3:])
     assert own.predictions.query("arm == 'federated'")["p_fear"].any()

@@ -62,3 +62,11 @@ def test_a_damaged_record_is_not_taken_for_an_empty_one(file):
     file.write_text('{"train": [')
     with pytest.raises(UserError, match="damaged"):
         TakeGroups(file, 5)
+
+
+def test_a_raised_rule_forgets_no_earlier_sum(file):
+    first = TakeGroups(file, 3)
+    first.summable(takes(range(4)), "train"), first.summable(takes(range(4, 8)), "train")
+    first.save()
+    assert TakeGroups(file, 6).summable(takes(range(9)), "train") == takes(range(8))
+    assert TakeGroups(file, 6).summable(takes(range(7)), "train") == ()
