@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fl_aver.corpus.names import FORMULA, guarded
 from fl_aver.files import replacing
 
 _PREDICTED = ("seed", "fold", "arm", "client", "speaker", "utterance", "label", "branch")
@@ -28,9 +29,7 @@ _TEXT = {"arm", "client", "speaker", "utterance", "label", "predicted", "branch"
 _WHOLE = {"seed", "fold", "round", "count", "windows", "correct", "utterances"}
 
 # Apostrophes that are already there get one more, so that taking one off is always right.
-_FORMULA = r"'*[\s]*[=+\-@]"
-_NEEDS_GUARD = re.compile(f"^(?={_FORMULA})")
-_GUARD = re.compile(f"^'(?={_FORMULA})")
+_GUARD = re.compile(f"^'(?={FORMULA})")
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +92,7 @@ def _cells(values: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(values)
     spelt = list(map(str, np.asarray(distinct)))
     if values.dtype.kind not in "fi":
-        spelt = [_NEEDS_GUARD.sub("'", text) for text in spelt]
+        spelt = list(map(guarded, spelt))
     return np.array([*spelt, ""], dtype=object)[codes]  # A missing value has the code -1.
 
 
