@@ -86,7 +86,9 @@ def _generated(client: Holder, training: Training, generator: Generator, real: E
         weights, _ = learner.descend(learner.initial, real, generator.epochs, seed)
         return _split(learner.scores(weights, real), real.counts)
 
-    return _kept(client.store(fitting).folder / "generated.safetensors", make)
+    # A real site may keep some of its training takes out of the federated arm.
+    name = digest([dict(utterance.content) for utterance in real.utterances])
+    return _kept(client.store(fitting).folder / f"generated-{name}.safetensors", make)
 
 
 def _kept(path: Path, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:

@@ -70,6 +70,18 @@ def test_generated_faces_come_from_training_data_and_go_only_there(mmer_study):
     np.testing.assert_array_equal(again.examples(training, "train").windows, enlarged.windows)
 
 
+def test_faces_are_generated_anew_without_the_takes_that_a_site_withholds(mmer_study):
+    study = mmer_study()
+    workspace = Workspace(study.cache_dir, "cpu")
+    population = populate(study, prepare_corpus(study, workspace), workspace)
+    (jobs,) = plan_jobs(study, population.classes, 1).values()
+    client, training = population.clients[0], jobs[1].training
+    takes = client.holding(training).train
+    everything, shared = (client.examples_of(training, part, with_copies=True) for part in (takes, takes[1:]))
+    np.testing.assert_array_equal(shared.counts, everything.counts[1:])
+    assert not np.array_equal(shared.windows[0], everything.windows[1])
+
+
 def stripes(random, label, shape):
     """Across or along, which survives every augmentation."""
     pattern = np.indices(shape)[-1 - label] // (shape[-1] // 8) % 2
