@@ -1,5 +1,6 @@
 """The server's side of a masked sum. `masking_client.py` tells the stages."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +14,7 @@ from fl_aver.federation.protection.fixed_point import Layout, format_for
 from fl_aver.federation.protection.masking_client import ENVELOPES, NO_KEYS
 from fl_aver.federation.protection.masks import ENVELOPE_BYTES, SECRET_BYTES, from_rows
 from fl_aver.federation.protection.summands import RATIOS, from_sum
-from fl_aver.federation.updates import Refused, checked
+from fl_aver.federation.updates import checked
 
 T = TypeVar("T")
 
@@ -85,17 +86,15 @@ class MaskedSum:
         return dict(self._stage("shares", list(keys), read, fields, {"keys": np.concatenate(list(keys.values()))}))
 
     def _vector(self, envelopes: Mapping[Member, np.ndarray]) -> tuple[np.ndarray, Layout] | None:
-        """The sum of the masked vectors, if all have come. The first tells the layout, which clients alone may know."""
+        """The sum of the masked vectors, if all have come. Clients alone may know the layout, so most decide it."""
         form = format_for(self._kind)
-        layouts: list[Layout] = []
+        layouts: dict[Member, tuple[tuple[str, tuple[int, ...]], ...]] = {}
 
-        def read(_member: Member, reply: Payload) -> np.ndarray:
-            layout = {name: tuple(shape) for name, shape in reply.fields["layout"].items()}
-            if layouts and list(layout.items()) != list(layouts[0].items()):
-                raise Refused("it sent other tensors than the other clients")
+        def read(member: Member, reply: Payload) -> np.ndarray:
+            layout = {name: tuple(map(int, shape)) for name, shape in reply.fields["layout"].items()}
             like = {"vector": np.broadcast_to(np.zeros(1, form.word), form.length(layout))}
             words = checked(reply.tensors, like)["vector"]
-            layouts.append(layout)
+            layouts[member] = tuple(layout.items())
             return words
 
         personal = {}
@@ -105,8 +104,14 @@ class MaskedSum:
             )
         total = None
         for words in self._stage("vector", list(envelopes), read, {}, self.question.tensors, personal):
-            total = words.copy() if total is None else np.add(total, words, out=total)
-        return (total, layouts[0]) if total is not None and len(layouts) == len(envelopes) else None
+            # A sum of unlike vectors is thrown away below.
+            total = words.copy() if total is None or len(total) != len(words) else np.add(total, words, out=total)
+        if total is None:
+            return None
+        ((usual, count),) = Counter(layouts.values()).most_common(1)
+        odd = [member for member, layout in layouts.items() if layout != usual]
+        self._absences.reasons |= dict.fromkeys(odd, "it sent other tensors than the other clients")
+        return (total, dict(usual)) if count == len(envelopes) else None
 
     def _seeds(self, members: Sequence[Member]) -> list[bytes]:
         def read(member: Member, reply: Payload) -> tuple[Member, list[bytes]]:

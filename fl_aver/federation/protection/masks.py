@@ -39,7 +39,7 @@ def apply_masks(words: np.ndarray, added: Iterable[bytes], subtracted: Iterable[
 def neighbours(own: int, keys: Sequence[bytes]) -> list[int]:
     """The places of the clients that share a mask with the one at `own`.
 
-    All stand in a ring, in an order that everyone's keys decide, and each has those nearest to it: all of up to 17
+    All stand in a ring, in an order that everyone's keys decide, and each has those nearest to it: all of up to 21
     clients, and 28 of 100.
     """
     everyone = hashlib.sha256(b"".join(keys)).digest()

@@ -71,7 +71,7 @@ def test_any_threshold_of_shares_gives_the_seed_and_fewer_do_not():
         assert (found == {seed}) if size >= 4 else (seed not in found)
 
 
-@pytest.mark.parametrize(("clients", "each"), [(2, 1), (3, 2), (17, 16), (100, 28), (255, 32)])
+@pytest.mark.parametrize(("clients", "each"), [(2, 1), (3, 2), (21, 20), (100, 28), (255, 32)])
 def test_neighbours_are_mutual_and_join_everyone(clients, each):
     keys = [number.to_bytes(32) for number in range(clients)]
     near = [set(masks.neighbours(place, keys)) for place in range(clients)]
@@ -132,6 +132,18 @@ def test_a_client_may_drop_out_at_any_stage(tiny_study, stage):
     # By the last stage its term has arrived.
     lost = Wiretap(plain.clients, lambda *at: (at[0], at[1].metadata.message_type) == ("2", "train"))
     assert_same(found, model(plain, None if stage == "unmask" else lost))
+
+
+@pytest.mark.parametrize("odd", "13")
+def test_the_client_with_other_tensors_is_left_out_even_if_it_comes_first(tiny_study, odd):
+    def tamper(name, _message, reply):
+        if name == odd and "layout" in reply.fields:
+            reply.fields["layout"]["float32/more"] = [1]
+            reply.tensors["vector"] = np.append(reply.tensors["vector"], np.uint64(0))
+
+    rig = Rig(tiny_study(*SECAGG, "split.validation=0"))
+    history = rig.clients[0].store(rig.train(TamperingGrid(rig.clients, tamper))).history()
+    assert [record.client for record in history if record.left_out] == [odd]
 
 
 def test_a_single_term_is_never_unmasked(tiny_study):
