@@ -87,8 +87,7 @@ def run(
 
     registry = Registry(folder)
     sites = registry.chosen(site or [])
-    chose_privacy = any(override.lstrip("+").startswith("privacy") for override in overrides or [])
-    study = for_sites(load_study(overrides or []), sites, chose_privacy)
+    study = for_sites(load_study(overrides or []), sites, overrides or [])
     host, port = split_address(listen or registry.address, default_port=split_address(registry.address)[1])
     with sole_use(folder, f"A study is running in {folder} already. See: fl-aver server status"):
         from fl_aver.api import REPORT

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fl_aver.deploy.rules import Rules
-from fl_aver.deploy.terms import Slot, fold_count
+from fl_aver.deploy.terms import Slot, trainings_per_branch
 from fl_aver.federation.protection.differential import DifferentialPrivacy
 from fl_aver.study.config import Study
 
@@ -44,7 +44,7 @@ def _learnt(study: Study, rules: Rules) -> Iterator[str]:
     else:
         yield "The sums leave UNMASKED, as your rules allow. The coordinator sees yours, and the sites see totals."
     if isinstance(privacy, DifferentialPrivacy):
-        models = len(study.seeds) * fold_count(study) + study.refit
+        models = trainings_per_branch(study)
         yield (
             f"Noise limits what they can learn of any one {privacy.unit}: epsilon {privacy.epsilon:g} for each of "
             f"{models} model(s)." + " That relies on the other sites adding their share of it." * privacy.shares_noise
@@ -63,7 +63,7 @@ def _learnt(study: Study, rules: Rules) -> Iterator[str]:
 def shared_caveats(study: Study, alone: Sequence[Slot]) -> Iterator[str]:
     """For the coordinator's report and each site's."""
     for name, count in Counter(name for *_, name in alone).items():
-        total = len(study.seeds) * fold_count(study) + study.refit
+        total = trainings_per_branch(study)
         where = f" in {count} of {total} trainings" if count < total else ""
         yield f"Too few sites could share {name}{where}, so each trained that alone, in the federated arm too."
     if "federated" in study.arms and study.federation.clients > 1:

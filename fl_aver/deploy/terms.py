@@ -55,8 +55,8 @@ class Terms:
         return digest(plain(self) | {"study": self.study | {"federation": federation}})
 
 
-def for_sites(study: Study, sites: Sequence[str], chose_privacy: bool = False) -> Study:
-    """What becomes of a simulation's settings when real sites hold the data."""
+def for_sites(study: Study, sites: Sequence[str], overrides: Sequence[str]) -> Study:
+    """What becomes of a simulation's settings when real sites hold the data. `overrides` are those that made it."""
     if study.split.test_speakers or study.dataset.speakers:
         raise UserError("A coordinator knows no speakers' names. Use split.test or split.folds to hold speakers out.")
     if study.conditions != Conditions():
@@ -68,13 +68,13 @@ def for_sites(study: Study, sites: Sequence[str], chose_privacy: bool = False) -
         )
     if not (arms := tuple(arm for arm in study.arms if arm != "centralized")):
         raise UserError("Real sites pool nothing, so there is no centralized arm. Use arms=[local,federated].")
+    chose_privacy = any(override.lstrip("+").startswith("privacy") for override in overrides)
     by_default = type(study.privacy) is Privacy and not chose_privacy
     privacy = SecureAggregation() if by_default else study.privacy
     if isinstance(privacy, SecureAggregation) and len(sites) < FEWEST_CLIENTS:
         raise UserError(f"Secure aggregation needs {FEWEST_CLIENTS} sites, and this study has {len(sites)}. {UNMASKED}")
-    # Here some trainings' statistics follow from the others', so a total that lacked one site would show that site's.
-    redundant = len(study.seeds) > 1 or (fold_count(study) > 1 and study.refit)
-    complete = redundant and isinstance(privacy, SecureAggregation)
+    # Two trainings may sum the same takes, and then a total that lacked one site would show that site's.
+    complete = trainings_per_branch(study) > 1 and isinstance(privacy, SecureAggregation)
     federation = replace(study.federation, clients=len(sites), complete_statistics=complete)
     try:
         return replace(study, arms=arms, privacy=privacy, federation=federation)
@@ -127,3 +127,8 @@ def encoder_digests(study: Study) -> dict[str, str | None]:
 
 def fold_count(study: Study) -> int:
     return study.split.folds or 1
+
+
+def trainings_per_branch(study: Study) -> int:
+    """In one arm."""
+    return len(study.seeds) * fold_count(study) + study.refit

@@ -23,7 +23,7 @@ def flower_app(
     if sites := list(dict.fromkeys(site or [])):
         from fl_aver.deploy.terms import for_sites
 
-        study = for_sites(study, sites, any(override.lstrip("+").startswith("privacy") for override in overrides or []))
+        study = for_sites(study, sites, overrides or [])
     write_app(out, study, sites)
     print(f"Wrote {out}. Next: flwr run {shlex.quote(str(out))} --stream")
     print(f"Its run folder will be {study.output_dir.expanduser().resolve()}")

@@ -30,8 +30,6 @@ serverapp = "fl_aver_study:server"
 clientapp = "fl_aver_study:client"
 """,
     "fl_aver_study.py": """\
-import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from fl_aver.flower_app.apps import NodeApp, server_app

@@ -97,7 +97,8 @@ class Labs:
         )
 
     def study(self, *extra):
-        return for_sites(load_study(self.overrides(*extra)), list(self.invitations) or ["a"], chose_privacy=True)
+        overrides = self.overrides(*extra)
+        return for_sites(load_study(overrides), list(self.invitations) or ["a"], overrides)
 
     def run(self, *extra):
         with listen("127.0.0.1", self.port) as listener:

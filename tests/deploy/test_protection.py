@@ -124,13 +124,16 @@ def test_gains_reach_the_coordinator_where_a_class_has_too_few_test_takes_for_it
     assert "The confusion counts of a, b, c stay at the site" in (run.folder / "report.html").read_text()
 
 
-def test_a_refit_does_not_go_on_without_a_site_whose_statistics_the_folds_would_then_show(labs):
+def test_a_refit_does_not_go_on_without_a_site_whose_statistics_the_fold_would_then_show(labs):
+    """The others add none of their two test takes of an emotion, so the totals would differ by just c's sums."""
+
     def leave(message, answer):
         if "stage" in (fields := fields_of(message)) and fields["job"]["training"]["fold"] == REFIT:
             raise SystemExit
         return answer(message)
 
-    labs.join("a"), labs.join("b"), labs.join("c", meddle=leave)
+    for name in "abc":
+        labs.join(name, meddle=leave if name == "c" else None, fewest_utterances=3)
     labs.audio = "audio=whisper", "audio.size=tiny", "audio.group=64"
     with pytest.raises(UserError, match="a masked sum needs 3 of 3 clients"):
-        labs.run("privacy=secagg", "split.folds=2", "refit=true", "arms=[federated]", "federation.patience=3")
+        labs.run("privacy=secagg", "refit=true", "arms=[federated]", "federation.patience=3")
