@@ -115,6 +115,17 @@ def test_each_step_and_seed_has_a_dropout_mask_of_its_own(static, device):
 
 
 @needs_gpu
+def test_a_graph_outlives_more_recordings_than_there_are_streams():
+    examples = examples_of(np.random.default_rng(0).random((64, 8), np.float32))
+    kept, other = (Learner(SmallBranch(), 3, seed=0, threads=1, device="cuda") for _ in range(2))
+    before = kept.descend({}, examples, 1, seed=1)[0]
+    for number in range(70):
+        other.descend({}, examples, 1, seed=1, lr_scale=1 / (number + 1))
+    torch.cuda.empty_cache()
+    assert same_bits(kept.descend({}, examples, 1, seed=1)[0], before)
+
+
+@needs_gpu
 def test_the_audio_network_on_a_gpu_repeats_itself_and_agrees_with_the_cpu(monkeypatch):
     examples = examples_of(np.random.default_rng(0).integers(256, size=(70, 128, 170), dtype=np.uint8))
 

@@ -28,6 +28,7 @@ class Encoder(nn.Module):
 
     mean: Tensor
     deviation: Tensor
+    _rounded = False
 
     def __init__(self, layout: Layout, weights: str | None) -> None:
         super().__init__()
@@ -55,6 +56,12 @@ class Encoder(nn.Module):
                 self.steps, *self.step_shape = states.shape if self.pooling.pictures else states.shape[1:]
 
     def forward(self, windows: Tensor) -> Tensor:
+        if torch.is_autocast_enabled(windows.device.type) and not self._rounded:
+            # Autocast would do the same in every call, which takes a quarter of the time on a short window.
+            for module in self.model.modules():
+                if isinstance(module, nn.Linear):
+                    module.weight.data = module.weight.data.bfloat16()
+            self._rounded = True
         return (self._below_tuned(windows) if self.tuned else self.pooled(windows)).clamp(-_LARGEST, _LARGEST)
 
     def pooled(self, windows: Tensor) -> Tensor:

@@ -95,6 +95,14 @@ def test_chosen_layers_come_out_of_the_cached_ones(branch_of, family):
     np.testing.assert_array_equal(front_end.from_cached(whole), own)
 
 
+@pytest.mark.parametrize("family", ["wavlm", "whisper", "vit", "bert"])
+def test_bfloat16_gives_nearly_the_same_features(branch_of, family):
+    front_end = branch_of(family).front_end()
+    batch, encoder = next(front_end.cut(probes()[0])), front_end.encoder()
+    exact, rounded = (encode_with(encoder, allowed)(batch) for allowed in (False, True))
+    assert np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
 @pytest.mark.parametrize("library", ["transformers", "timm", "tokenizers", "peft"])
 def test_the_cache_key_follows_the_libraries(branch_of, library, tmp_path, monkeypatch):
     front_end = branch_of("bert").front_end()
