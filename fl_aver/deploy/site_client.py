@@ -54,9 +54,12 @@ class SiteClient(Client):
         return bool(self._readable(training, self._not_withheld(training, subset)))
 
     def held_to(self, groups: TakeGroups, trainings: Sequence[Training]) -> "SiteClient":
-        """Earlier trainings have the first choice, so the refit never costs a fold any takes."""
+        def turn(training: Training) -> tuple[bool, int]:
+            """The refit costs a fold no takes, and a take without a face costs no other its place."""
+            return training.fold == REFIT, len(self._readable(training, self.holding(training).utterances))
+
         withheld: dict[Slot, list[str]] = {}
-        for training in sorted(trainings, key=lambda training: training.fold == REFIT):
+        for training in sorted(trainings, key=turn):
             for subset in _SUMMED:
                 takes = self._readable(training, self.holding(training).subset(subset))
                 if left := {take.id for take in takes} - {take.id for take in groups.summable(takes, subset)}:

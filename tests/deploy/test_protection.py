@@ -112,6 +112,24 @@ def test_a_branch_that_too_few_sites_can_mask_stays_with_each(labs):
     assert "video" in find_runs((labs.folder / "a" / "runs").iterdir())[0].branches
 
 
+def test_a_take_without_pictures_keeps_no_other_take_out_of_the_sums(labs):
+    data, study = (
+        shutil.copytree(labs.recordings / "a", labs.folder / "data"),
+        labs.study(*WITH_VIDEO, "video.mode=federated"),
+    )
+    terms = plain(terms_of(study, classes := ("anger", "happiness", "sadness")))
+    job = next(job for jobs in plan_of(study, classes).values() for job in jobs if job.joint)
+
+    def client():
+        (site := labs.site("a", data, fewest_utterances=2)).enrol(terms)
+        return site.client_for(terms, plain(job))
+
+    take = client().holdings[0, 0].train[0]
+    write_clip(take.audio, FileRecording(take.audio, ()).sound(16000), 16000, pictures=[])
+    shutil.rmtree(labs.folder / "a" / "privacy")
+    assert client().withheld == {(0, 0, "audio"): [take.id]}
+
+
 def test_gains_reach_the_coordinator_where_a_class_has_too_few_test_takes_for_its_counts(labs):
     """Each emotion has 3 training and 2 test takes."""
     labs.join("a", fewest_utterances=3), labs.join("b", fewest_utterances=3), labs.join("c", fewest_utterances=3)
