@@ -22,7 +22,10 @@ def _sent(study: Study, rules: Rules) -> Iterator[str]:
         elif study.privacy.conceals:
             yield f"{name}: sums of your takes' features and gradients, with noise added."
         elif branch.descends:
-            yield f"{name}: how your takes change the shared weights in each round, with their number and their loss."
+            yield (
+                f"{name}: how your takes change the shared weights in each round, with their number, their loss and "
+                "validation scores; and any sums of their features that the network needs first."
+            )
         else:
             yield f"{name}: for each emotion, the number and the sum of your takes' features; and how those vary."
     if study.privacy.conceals:
@@ -37,10 +40,14 @@ def _learnt(study: Study, rules: Rules) -> Iterator[str]:
     privacy = study.privacy
     if privacy.masks:
         yield (
-            f"The sums leave masked. The coordinator and the other sites see only totals over up to "
-            f"{study.federation.clients} sites. Your part shows if you alone hold an emotion, if the other sites "
-            "collude, or if the coordinator repeats the study without you."
+            f"The sums leave masked. The coordinator and the other sites see totals over up to "
+            f"{study.federation.clients} sites. Your part shows if you alone hold an emotion or add takes to it in a "
+            "refit, if the other sites collude or only one of them is left, or if the coordinator repeats the study "
+            "without you."
         )
+        solved = any(branch.federates and not branch.descends for branch in study.branches.values())
+        if solved and not privacy.conceals:
+            yield "The totals can also show your site's mean features, which describe its average voice or face."
     else:
         yield "The sums leave UNMASKED, as your rules allow. The coordinator sees yours, and the sites see totals."
     if isinstance(privacy, DifferentialPrivacy):

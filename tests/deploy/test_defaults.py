@@ -143,7 +143,8 @@ def test_each_site_has_its_own_refitted_head_and_all_have_the_general_one(real):
 def test_a_site_is_told_once_what_will_leave_and_both_reports_warn_of_shared_recordings(real):
     before, _, _ = (real.folder / "a.log").read_text().partition("Taking part")
     assert before.count("What this study will send") == 1
-    assert all(words in before for words in ("audio: for each emotion", "leave masked", "under 5 takes", "scores"))
+    told = "audio: for each emotion", "leave masked", "mean features", "under 5 takes", "scores"
+    assert all(words in before for words in told)
     for run in (real.first, real.sites["a"]):
         assert "If two hold the same takes or speakers" in (run.folder / "report.html").read_text()
 
