@@ -10,7 +10,8 @@ from fl_aver.corpus.names import natural
 from fl_aver.corpus.overlaps import kept_apart
 from fl_aver.corpus.partitions import Dealer, Given, Partition
 from fl_aver.corpus.reader import Corpus
-from fl_aver.corpus.splits import Official, Split
+from fl_aver.corpus.sampling import speakers_of
+from fl_aver.corpus.splits import Official, SpeakerDependent, SpeakerIndependent, Split
 from fl_aver.corpus.utterance import Holding, Utterance, grouped
 from fl_aver.errors import UserError
 from fl_aver.hashing import random_stream
@@ -54,6 +55,14 @@ def site_folds(
     return [fold["site"] for fold in make_folds(corpus, own, split, Given(), 1, seed, refit)]
 
 
+def split_at_site(split: Split, own: Sequence[Utterance]) -> Split:
+    """A site that has no second speaker to hold out is tested on held-out takes, which its report then says."""
+    split = split.suited_to(own)
+    if isinstance(split, SpeakerIndependent) and split.draws_test and len(speakers_of(own)) < 2:
+        return SpeakerDependent(test=split.test, validation=split.validation, folds=split.folds)
+    return split
+
+
 def _among_sites(
     utterances: Sequence[Utterance], split: Split, partition: Partition, seed: int, refit: bool
 ) -> list[Fold]:
@@ -73,7 +82,7 @@ def _site_holdings(
     own: Sequence[Utterance], named: list[set[str]] | None, split: Split, partition: Partition, seed: int, refit: bool
 ) -> Iterator[Holding]:
     """A site whose utterances are all named or marked as test is there only to be tested on."""
-    split = split.suited_to(own)
+    split = split_at_site(split, own)
     if isinstance(split, Official) and all(u.subset == "test" for u in own):
         named = [{u.id for u in own}]
     for fold, test in enumerate(named or _test_sets(own, split, seed, refit)):

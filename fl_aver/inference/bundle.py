@@ -128,7 +128,10 @@ class Bundle:
             name: replace(saved, weights=_of(client, saved.weights), classes=_of(client, saved.classes))
             for name, saved in self.branches.items()
         }
-        return replace(self, clients=(client,), branches=branches, temperatures=_of(client, self.temperatures))
+        provenance, temperatures = dict(self.provenance), _of(client, self.temperatures)
+        if seen := provenance.get("seen"):
+            provenance["seen"] = seen | {"clients": _of(client, seen.get("clients", {}))}
+        return replace(self, clients=(client,), branches=branches, temperatures=temperatures, provenance=provenance)
 
 
 def _of(client: str, by_client: Mapping[str, T]) -> dict[str, T]:

@@ -65,12 +65,17 @@ def adaptation_lines(facts: dict[str, Any]) -> Iterator[str]:
         f"{facts['corpus']}, for the classes {', '.join(facts['classes'])}."
     )
     if not (check := facts["held_out"]):
-        yield "Whether that helped is not known: it takes labelled recordings of two speakers or more to tell."
+        yield (
+            "Whether that helped is not known: it takes labels for two speakers and two emotions to tell. "
+            "It does harm if the unlabelled recordings are nearly all of one emotion."
+        )
         return
     change = check["after"] - check["before"]
+    outcome = "helped" if change > 0 else "did not help"
     yield (
-        f"Adapting {'helped' if change > 0 else 'did not help'}: on {check['speakers']:,} speakers who were held out "
-        f"in turn, UAR went from {check['before']:.1%} to {check['after']:.1%} ({check['utterances']:,} recordings)."
+        f"Adapting {outcome if abs(change) > check['margin'] else f'{outcome}, within chance'}: on "
+        f"{check['speakers']:,} speakers who were held out in turn, UAR went from {check['before']:.1%} to "
+        f"{check['after']:.1%} ({check['utterances']:,} recordings)."
     )
 
 
@@ -84,7 +89,7 @@ def _seen(facts: dict[str, Any]) -> str:
         return words
     speakers = f" of {seen['speakers']:,} speakers" if seen["speakers"] else ""
     words += f" That is {seen['utterances']:,} utterances{speakers}, with {seen['held_out']:,} held out"
-    if not facts["protocol"].get("own_test_sets"):
+    if not (facts["protocol"].get("own_test_sets") and seen.get("clients")):
         return f"{words}."
     return f"{words}, at: {', '.join(f'{_text(site)} ({count:,})' for site, count in seen['clients'].items())}."
 

@@ -51,7 +51,7 @@ def verdict(run: Run) -> Verdict:
         _noise_cost(run),
         _losing_sites(run),
         *_reservations(run),
-        f"UAR goes from {percent(run.score('local'))}% to {percent(run.score('federated'))}%."
+        f"UAR goes from {percent(run.score('local'))}% to {percent(run.score('local') + gain.gain)}%."
         f" Accuracy changes by {points(accuracy.gain)} points (interval: {interval(accuracy)}).",
         _never_federated(run),
         _distance_closed(run, gain),
@@ -146,6 +146,9 @@ def _reservations(run: Run) -> Iterator[str]:
     for site, own in held.groupby("client", sort=False) if by_site else [("", held)]:
         where = f" at {client_title(str(site))}" if site else ""
         classes, tested = set(own["emotion"]), own[own["subset"] == "test"]
+        if run.protocol.get("own_test_sets") and len(own) and (why := _why_no_gain(own)):
+            yield f"{client_title(str(site)) or 'The site'} is left out of the gain: {why}."
+            continue
         if untested := sorted(classes - set(tested["emotion"])):
             count = len(classes) - len(untested)
             yield (
@@ -161,6 +164,15 @@ def _reservations(run: Run) -> Iterator[str]:
             f"The split has {counted(heard, 'speaker')} on both sides, in training and in test,"
             " so the scores are too high for new people."
         )
+
+
+def _why_no_gain(holdings: pd.DataFrame) -> str | None:
+    subsets = set(holdings["subset"])
+    if holdings["emotion"].nunique() == 1:
+        return "it has only one label, which any model would get right"
+    if "test" not in subsets:
+        return "none of its recordings is tested"
+    return None if "train" in subsets else "it is only tested, and has no model of its own to compare with"
 
 
 def _by_fold(holdings: pd.DataFrame) -> set[tuple[int, int, str]]:

@@ -43,13 +43,16 @@ def save_model(folder: Path, finished: Finished, provenance: dict[str, Any]) -> 
     if general:
         names.insert(0 if len(names) > 1 else 1, general)
     assets = [name for saved in branches.values() for name in saved.assets.values()]
+    temperatures = {c.name: found for c in finished.present(place) if (found := finished.temperatures(place, c))}
+    if general and temperatures and place.arm == "centralized":
+        temperatures[general] = next(iter(temperatures.values()))
     bundle = Bundle(
         classes=trainings[0].classes,
         clients=tuple(names),
         branches=branches,
         voting=finished.study.voting,
         fusion=finished.study.fusion,
-        temperatures={c.name: found for c in finished.present(place) if (found := finished.temperatures(place, c))},
+        temperatures=temperatures,
         provenance=place._asdict() | {"seen": _seen(finished)} | provenance,
         checksums={name: checksum((folder / name).read_bytes()) for name in assets},
     )

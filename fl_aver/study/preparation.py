@@ -70,7 +70,9 @@ def with_features(listing: Listing, caches: Sequence[FeatureCache], device: str 
         )
     if skipped:
         console.print(f"Set aside {len(skipped)} file(s), such as {skipped[-1].path}: {skipped[-1].reason}")
-    return replace(listing, utterances=tuple(usable), skipped=tuple(skipped))
+    lost = sorted({u.client for u in listing.utterances if u.client} - {u.client for u in usable}, key=natural)
+    notes = (f"{site} takes no part: none of its recordings can be read by these branches." for site in lost)
+    return replace(listing, utterances=tuple(usable), skipped=tuple(skipped), notes=(*listing.notes, *notes))
 
 
 def _text_alone(utterance: Utterance) -> Utterance:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fl_aver.corpus.holdings import REFIT
+from fl_aver.corpus.holdings import REFIT, split_at_site
 from fl_aver.corpus.splits import SpeakerDependent
 from fl_aver.corpus.utterance import NO_SPEAKER, grouped, names_speakers
 from fl_aver.corpus.votes import agreement
@@ -13,7 +13,8 @@ from fl_aver.study.saved_start import start_caveats
 
 def protocol(study: Study, population: Population) -> dict[str, Any]:
     corpus, utterances = study.dataset, population.listing.utterances
-    parts = grouped(utterances, lambda u: u.client).values() if population.sites else [utterances]
+    sites = grouped(utterances, lambda u: u.client).values() if population.sites else ()
+    splits = [split_at_site(study.split, own) for own in sites] or [study.split.suited_to(utterances)]
     return {
         "corpus": corpus.title,
         "synthetic": corpus.synthetic,
@@ -21,7 +22,7 @@ def protocol(study: Study, population: Population) -> dict[str, Any]:
         "caveats": [*corpus.caveats, *population.listing.notes, *study.split.notes(utterances), *start_caveats(study)],
         "agreement": agreement(population.listing.votes.values()),
         "classes": list(population.classes),
-        "split": " or ".join(dict.fromkeys(study.split.suited_to(own).title for own in parts)),
+        "split": " or ".join(dict.fromkeys(split.title for split in splits)),
         "partition": study.partition.suited_to(utterances).title,
         "clients": population.scored_clients,
         "own_test_sets": population.sites,

@@ -1,5 +1,6 @@
 """`init=MODEL`, within a study: reads the model, checks that it fits, and puts its networks in the cache."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -65,7 +66,7 @@ def _check_fit(name: str, branch: Branch, saved: Branch, weights: Tensors, class
     if type(branch) is not type(saved):
         difference = f"it is a {type(saved).__name__}"
     elif keys := [key for key in ours if key not in _HARMLESS and ours[key] != theirs.get(key)]:
-        difference = f"it has {name}.{keys[0]}={theirs.get(keys[0])}"
+        difference = "it has " + " ".join(f"{name}.{key}={json.dumps(theirs.get(key))}" for key in keys)
     else:
         with reproducibly(threads=1):
             state = branch.network(classes, pretrained=False).state_dict()
@@ -73,5 +74,5 @@ def _check_fit(name: str, branch: Branch, saved: Branch, weights: Tensors, class
             return
         difference = "its network has other layers or sizes"
     raise UserError(
-        f"The {name} branch of the model in init does not fit: {difference}. Use the settings in its model.json."
+        f"The {name} branch of the model in init does not fit: {difference}. Give the study the same settings."
     )

@@ -42,6 +42,7 @@ def score(finished: Finished) -> list[tuple[HeldOut, Decided]]:
         HeldOut(place, client, subset, utterances)
         for place in finished.scored
         for client in finished.present(place)
+        if _has_a_score(finished, place, client)
         for subset in _HELD_OUT
         if (utterances := client.holdings[place.seed, place.fold].subset(subset))
     ]
@@ -50,6 +51,15 @@ def score(finished: Finished) -> list[tuple[HeldOut, Decided]]:
     results = chain.from_iterable(Threads().run([partial(_decide, finished, shared) for shared in passes], lanes))
     decided = dict(track(results, "Scoring", len(parts)))
     return [(part, decided[part]) for part in parts]
+
+
+def _has_a_score(finished: Finished, place: Place, client: Client) -> bool:
+    """A site with one label would score 100%, and one without a model would give a gain over mere chance."""
+    trainings = finished.trainings[place]
+    if not trainings[0].sites:
+        return True
+    has_model = any(finished.model_files(place, client, training) for training in trainings)
+    return has_model and client.used_classes(trainings[0]).sum() > 1
 
 
 def _pass_of(finished: Finished, part: HeldOut) -> Hashable:

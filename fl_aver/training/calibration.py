@@ -76,9 +76,9 @@ class Temperatures(Network):
 
 
 def calibration_of(sources: Sequence[Training], fusion: Fusion, voting: Voting) -> Training | None:
-    """Only closed-form heads can hold a speaker out without being trained again."""
+    """Only heads that follow from their sums alone can hold a speaker out without being trained again."""
     closed = all(isinstance(s.branch, LinearBranch) and not s.branch.descends for s in sources)
-    if not closed or any(source.personalisation.applies or source.without for source in sources):
+    if not closed or any(source.personalisation.applies or source.without or source.init for source in sources):
         return None
     branch = Calibration(fusion=fusion, voting=voting, outputs=(*(source.name for source in sources), "fused"))
     return replace(

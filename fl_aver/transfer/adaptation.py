@@ -46,6 +46,8 @@ def adapt_model(
         raise UserError(f"'{model.folder}' is an export, which cannot be adapted. Give the folder that it came from.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"'{out}' exists already, and adapting would overwrite it. Give a new folder.")
+    if study.dataset.synthetic and not model.bundle.synthetic:
+        raise UserError("Name your recordings, as in dataset=folder dataset.root=DIR. The default corpus is synthetic.")
     predictor = model.predictor(client or model.bundle.default_client)
     with using_cache(study.cache_dir.expanduser().resolve(), study.cache_limit_gb):
         takes = read_takes(model, study, to_adapt=True)
@@ -53,6 +55,11 @@ def adapt_model(
         utterances = [u for u in takes.listing.utterances if u.emotion in (*names, UNLABELLED)]
         if len(utterances) < FEWEST_TAKES:
             raise UserError(f"Adapting needs at least {FEWEST_TAKES} recordings, and has {len(utterances)}. Add more.")
+        if len(held := {u.emotion for u in utterances}) == 1 and UNLABELLED not in held:
+            raise UserError(
+                f"Every recording is labelled '{held.pop()}', so that emotion cannot be told from what your site adds "
+                "to all of them. Add recordings of other emotions, with or without labels."
+            )
         saved = {name: model.modalities[name] for name in predictor.modalities}
         networks = {name: engine.trained_network(branch, predictor.client) for name, branch in saved.items()}
         sources = {

@@ -35,6 +35,7 @@ def held_out_check(
         "utterances": len(tested),
         "before": _uar(before[tested], labels[tested]),
         "after": _uar(after[tested, -1], labels[tested]),
+        "margin": _margin(before[tested], after[tested, -1], labels[tested]),
     }
     # A lone modality's answer takes that modality's temperature.
     after[(~np.isnan(after[:, :-1, 0])).sum(axis=1) < 2, -1] = np.nan
@@ -47,3 +48,10 @@ def _uar(probabilities: np.ndarray, labels: np.ndarray) -> float:
     from sklearn.metrics import recall_score
 
     return float(recall_score(labels, probabilities.argmax(axis=1), labels=np.unique(labels), average="macro"))
+
+
+def _margin(before: np.ndarray, after: np.ndarray, labels: np.ndarray) -> float:
+    """The change in UAR that chance explains 95 times in 100, were each changed decision the toss of a coin."""
+    changed = (before.argmax(axis=1) == labels) != (after.argmax(axis=1) == labels)
+    counts = np.bincount(labels)
+    return float(1.96 * np.linalg.norm(changed / counts[labels]) / np.count_nonzero(counts))

@@ -101,8 +101,10 @@ def _tables(answers: Answers, classes: list[str]) -> Tables:
 
 def _protocol(model: SavedModel, study: Study, takes: Takes, answers: Answers, classes: list[str]) -> dict[str, Any]:
     scored = {utterance.id for _, utterance, _ in answers}
+    provenance = model.bundle.provenance
+    corpora = dict.fromkeys(facts["corpus"] for facts in (provenance["protocol"], *provenance.get("adapted", ())))
     caveats = [
-        f"The model was trained on {model.bundle.provenance['protocol']['corpus']}. If it has heard these recordings "
+        f"The model was trained on {' and '.join(corpora)}. If it has heard these recordings "
         f"or speakers, the scores are too high for new ones; its {MANIFEST} says what it has seen.",
         *study.dataset.caveats,
         *takes.listing.notes,

@@ -86,11 +86,13 @@ def probabilities(sources: Mapping[str, Source], heads: Mapping[str, Head], fusi
     return voted | decide(fusion, voted, {name: heads[name].known for name in voted})
 
 
-def moments(hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moments(hidden: np.ndarray, shares: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The site's mean and deviation of features that were standardised on the training data."""
     count, (for_mean, for_deviation) = len(hidden), _PRIOR_TAKES
-    variance = (count * hidden.var(axis=0) + for_deviation) / (count + for_deviation)
-    return hidden.mean(axis=0) * count / (count + for_mean), np.sqrt(variance)
+    mean = np.average(hidden, axis=0, weights=shares)
+    variance = np.average((hidden - mean) ** 2, axis=0, weights=shares)
+    variance = (count * variance + for_deviation) / (count + for_deviation)
+    return mean * count / (count + for_mean), np.sqrt(variance)
 
 
 def own_head(source: Source, labels: np.ndarray, rows: np.ndarray, shrinkage: float = 1) -> Head:
@@ -113,7 +115,10 @@ def _first_head(source: Source, labels: np.ndarray, rows: np.ndarray) -> Head:
     if not len(rows):
         return source.head
     hidden, labelled = source.hidden[rows], rows[labels[rows] != UNLABELLED]
-    head = _evened(_reading(source.head, *moments(hidden)) if source.standardised else source.head, hidden)
+    # Where all labels are known, so is the mix of emotions, and it must not pass for the site's offset.
+    shares = 1 / np.bincount(labels[rows])[labels[rows]] if len(labelled) == len(rows) else None
+    head = _reading(source.head, *moments(hidden, shares)) if source.standardised else source.head
+    head = _evened(head, hidden, shares)
     if len(set(labels[labelled])) < 2:
         return head
     head = head.plus(own_head(source, labels, labelled))
@@ -126,11 +131,11 @@ def _reading(head: Head, mean: np.ndarray, scale: np.ndarray) -> Head:
     return Head(weight, head.bias - weight @ mean, head.known)
 
 
-def _evened(head: Head, hidden: np.ndarray) -> Head:
+def _evened(head: Head, hidden: np.ndarray, shares: np.ndarray | None = None) -> Head:
     """With the biases at which every class gets the same total probability, which is what UAR asks for."""
     scores, shift = head.scores(hidden)[:, head.known], np.zeros(head.known.sum())
     for _ in range(50 if len(shift) else 0):
-        shift -= np.log(softmax(scores + shift).mean(axis=0).clip(1e-12) * len(shift))
+        shift -= np.log(np.average(softmax(scores + shift), axis=0, weights=shares).clip(1e-12) * len(shift))
     bias = head.bias.copy()
     bias[head.known] += shift
     return Head(head.weight, bias, head.known)

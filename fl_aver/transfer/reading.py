@@ -6,8 +6,9 @@ from pathlib import Path
 
 from fl_aver.corpus.labels import standard_emotion
 from fl_aver.corpus.names import folded
-from fl_aver.corpus.splits import SpeakerIndependent
+from fl_aver.corpus.splits import Official, SpeakerIndependent
 from fl_aver.corpus.utterance import MODALITIES, Listing, Utterance
+from fl_aver.errors import UserError
 from fl_aver.features.cache import FeatureCache, features_key
 from fl_aver.features.front_end import Encode, FrontEnd
 from fl_aver.features.twins import load_distinct
@@ -72,15 +73,20 @@ def read_takes(model: SavedModel, study: Study, to_adapt: bool = False) -> Takes
     listing = load_distinct(study.dataset, cache_dir, unlabelled=to_adapt)
     for note in listing.notes:
         console.print(note)
-    if (test := _named_test(study, listing.utterances)) is not None:
-        listing = replace(listing, utterances=tuple(u for u in listing.utterances if (u.id in test) != to_adapt))
+    test = _named_test(study, listing.utterances)
+    # A site that names no test recordings is scored on all of its own.
+    naming = {u.client for u in listing.utterances if u.id in test}
+    kept = tuple(u for u in listing.utterances if u.client not in naming or (u.id in test) != to_adapt)
+    if not kept:
+        raise UserError("Every recording is marked or named as test, so none is left to adapt to. Name fewer.")
+    listing = replace(listing, utterances=kept)
     if "text" in model.modalities:
         listing = transcribed(listing, replace(study, text=model.modalities["text"].branch))
     features = {name: _features(model, saved, listing, cache_dir) for name, saved in model.modalities.items()}
     listing = with_features(listing, list(features.values()))
     spelling = {folded(standard_emotion(name)): name for name in model.bundle.classes}
     respelt = tuple(replace(u, emotion=spelling.get(folded(u.emotion), u.emotion)) for u in listing.utterances)
-    return Takes(replace(listing, utterances=respelt), features, test is not None)
+    return Takes(replace(listing, utterances=respelt), features, bool(test))
 
 
 def _features(model: SavedModel, saved: SavedBranch, listing: Listing, cache_dir: Path) -> FeatureCache:
@@ -91,8 +97,11 @@ def _features(model: SavedModel, saved: SavedBranch, listing: Listing, cache_dir
     return _ModelFeatures(front_end, cache_dir, model, saved)
 
 
-def _named_test(study: Study, utterances: Sequence[Utterance]) -> set[str] | None:
-    split = study.split.suited_to(utterances)
+def _named_test(study: Study, utterances: Sequence[Utterance]) -> set[str]:
+    """By the split, or else by the corpus."""
+    split = study.split
     if split.test_speakers:
         split = SpeakerIndependent(test_speakers=split.test_speakers)
-    return None if split.draws_test else set().union(*split.test_sets(utterances, study.seeds[0]))
+    if split.draws_test or isinstance(split, Official):
+        return {u.id for u in utterances if u.subset == "test"}
+    return set().union(*split.test_sets(utterances, study.seeds[0]))

@@ -259,7 +259,7 @@ def test_the_official_split_is_kept():
         (grid(2, 2, 5), Official(), Speakers(), 1, "split=official needs"),
         ([replace(u, client=None) for u in grid(2, 2, 5)], SpeakerDependent(), Given(), 1, "20 have none"),
         ([replace(u, client=u.id) for u in grid(2, 2, 5)], SpeakerDependent(), Given(), 1, "At site '01/0/0'.*Too few"),
-        (grid(2, 2, 5), SpeakerIndependent(), Given(), 1, "At site 'site 0'.*two speakers or more"),
+        (grid(4, 2, 5), SpeakerIndependent(folds=3), Given(), 1, "At site 'site 0'.*more than the 2 speakers"),
         ([replace(u, speaker=NO_SPEAKER) for u in grid(2, 2, 5)], SpeakerDependent(), PerSpeaker(), 1, "names none"),
     ],
 )

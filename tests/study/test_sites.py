@@ -184,3 +184,27 @@ def test_the_verdict_names_a_site_that_loses(study):
     run = study("split.folds=2", "+audio.solver=descent", "+audio.lr=0.1", "refit=false", sites=["big", "contrary"])
     loss = uar(run, "local", "contrary") - uar(run, "federated", "contrary")
     assert f"contrary loses {100 * loss:.1f} points (95% interval -" in verdict(run).details[0]
+
+
+def test_sites_that_cannot_have_a_gain_are_named_and_left_out_of_it(study, root, tmp_path):
+    def rows(site, name, pattern, subset=""):
+        paths = sorted((root / site).glob(f"{pattern}/*.wav"))
+        return [f"{path},{name}{path.parts[-3]},{path.parts[-2]},{name},{subset}" for path in paths]
+
+    lines = [*rows("big", "big", "*/*"), *rows("small", "abroad", "*/*", "test")]
+    lines += [*rows("contrary", "solo", "0/*"), *rows("contrary", "gloomy", "[1-5]/sadness")]
+    (tmp_path / "table.csv").write_text("\n".join(["path,speaker,emotion,client,subset", *lines]))
+    run = study("dataset=manifest", f"dataset.root={tmp_path}/table.csv", sites=())
+    scored = run.predictions.groupby("arm").client.unique().map(sorted)
+    assert (scored["local"], scored["federated"]) == (["big", "solo"], ["abroad", "big", "solo"])
+    assert run.gain().gain == pytest.approx((run.gain(site="big").gain + run.gain(site="solo").gain) / 2)
+    said = " ".join(verdict(run).details)
+    assert "abroad is left out of the gain: it is only tested" in said
+    assert "gloomy is left out of the gain: it has only one label" in said
+    assert "1 speaker on both sides" in said
+    assert "solo" not in json.dumps(read_bundle(run.folder / "model").only("big").provenance["seen"])
+
+
+def test_a_site_that_no_branch_can_read_is_named(study):
+    run = study("audio._target_=null", sites=["big", "films"], video=True)
+    assert any(caveat.startswith("big takes no part") for caveat in run.protocol["caveats"])

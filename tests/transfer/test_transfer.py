@@ -178,3 +178,29 @@ def test_a_person_is_read_against_their_own_clips_unless_those_show_one_emotion(
     model = load_model(trained.folder, checked=False)
     with pytest.raises(UserError, match="at least 3 clips"):
         model.enrolled([model.read(FileRecording(next(iter(tested)), ()))[0]])
+
+
+def test_an_uneven_mix_of_labels_is_not_taken_for_the_site_s_offset(trained, study, root, on_strangers, tmp_path):
+    def corpus(*patterns):
+        paths = [path for pattern in patterns for path in (root / "lab").glob(pattern)]
+        rows = [f"{path},{path.parts[-3]},{path.parts[-2]}" for path in paths]
+        (tmp_path / "table.csv").write_text("\n".join(["path,speaker,emotion", *rows]))
+        return study("dataset=manifest", f"dataset.root={tmp_path}/table.csv")
+
+    with pytest.raises(UserError, match="Every recording is labelled 'fear'"):
+        api.adapt(trained.folder, tmp_path / "new", corpus("[0-4]/fear/*"))
+    api.adapt(trained.folder, tmp_path / "new", corpus("[0-4]/fear/*", "[0-2]/anger/0.wav", "[0-2]/sadness/0.wav"))
+    assert on_strangers(tmp_path / "new").emotion_scores.query("branch == 'fused'").recall.min() > 0.7
+
+
+def test_each_site_is_scored_on_its_own_marked_rows_or_else_on_all(trained, study, root, tmp_path):
+    subsets = {"0": "north,test", "1": "north,train", "2": "south,", "3": "west,test"}
+    rows = [f"{p},{s},{p.parent.name},{cells}" for s, cells in subsets.items() for p in root.glob(f"lab/{s}/[af]*/*")]
+    (tmp_path / "table.csv").write_text("\n".join(["path,speaker,emotion,client,subset", *rows]))
+    corpus = "dataset=manifest", f"dataset.root={tmp_path}/table.csv"
+    run = api.evaluate(trained.folder, study(*corpus))
+    assert run.predictions.groupby("client").speaker.unique().map(list).tolist() == [["0"], ["2"], ["3"]]
+    assert api.adapt(trained.folder, tmp_path / "a", study(*corpus, "split.folds=2"))["labelled"] == 20
+    assert api.evaluate(trained.folder, study(*corpus, "dataset.speakers=[3]")).protocol["utterances"] == 10
+    with pytest.raises(UserError, match="none is left to adapt to"):
+        api.adapt(trained.folder, tmp_path / "b", study(*corpus, "dataset.speakers=[3]"))
