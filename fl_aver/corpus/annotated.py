@@ -1,5 +1,6 @@
 """Long recordings, each with a Praat TextGrid or an ELAN file of the same name."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -85,8 +86,8 @@ class Annotated(Corpus):
                 speaker=speaker,
                 emotion=text,
                 span=span,
-                # Two tiers of one speaker that mark the same span are two votes.
-                annotator=tier.annotator or tier.name,
+                # Two tiers of one speaker that mark the same span are two votes, in one file or in two.
+                annotator=f"{annotation.path}/{tier.name}",
                 **take_of(annotation.recordings),
             )
 
@@ -105,7 +106,7 @@ def _annotations(tree: Tree) -> Iterator[_Annotation]:
         for other in others:
             tree.skip(other, f"{path.name} is read in its place")
         if not (own := _recordings_for(path, recordings.get(folded(path.stem), []))):
-            tree.skip(path, "no recording of this name is beside it, or in one other folder")
+            tree.skip(path, "no recording of this name, or several that could be meant; put its own beside it")
             continue
         used.update(own)
         try:
@@ -117,6 +118,10 @@ def _annotations(tree: Tree) -> Iterator[_Annotation]:
 
 
 def _recordings_for(annotation: Path, namesakes: Sequence[Path]) -> list[Path]:
-    """Those beside it, or else those elsewhere, as long as no two could be meant."""
-    beside = [path for path in namesakes if path.parent == annotation.parent]
-    return beside or (list(namesakes) if len(set(map(suffix, namesakes))) == len(namesakes) else [])
+    """Those beside it, or else those whose folders are named most like its own, as long as no two could be meant."""
+    if beside := [path for path in namesakes if path.parent == annotation.parent]:
+        return beside
+    folders = Counter(map(folded, annotation.parent.parts))
+    alike = grouped(namesakes, lambda path: (folders & Counter(map(folded, path.parent.parts))).total())
+    closest = alike.get(max(alike, default=0), [])
+    return closest if len(set(map(suffix, closest))) == len(closest) else []

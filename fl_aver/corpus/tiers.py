@@ -34,9 +34,8 @@ class Tier:
     name: str
     # Those that hold a text.
     intervals: tuple[Interval, ...]
-    # What ELAN's attributes of a tier say, if anything.
+    # What ELAN's attribute of a tier says, if anything.
     participant: str = ""
-    annotator: str = ""
     # The uppermost tier that it depends on.
     parent: str = ""
 
@@ -108,8 +107,7 @@ def _elan(path: Path, recording: Path | None) -> list[Tier]:
         for _ in document.tiers:
             top = document.tiers[top][2].get("PARENT_REF", top)
         participant = attributes.get("PARTICIPANT") or document.tiers[top][2].get("PARTICIPANT", "")
-        annotator = attributes.get("ANNOTATOR", "")
-        tiers.append(Tier(name, tuple(sorted(intervals)), participant, annotator, "" if top == name else top))
+        tiers.append(Tier(name, tuple(sorted(intervals)), participant, "" if top == name else top))
     return tiers
 
 

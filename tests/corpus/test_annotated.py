@@ -110,3 +110,31 @@ def test_files_without_a_partner_and_damaged_ones_are_named(read, tmp_path):
     found = reasons(read(textgrid()))
     assert found["alone.wav"].startswith("has no .TextGrid") and found["lost.eaf"].startswith("no recording")
     assert "in ELAN" in found["bad.eaf"] and "in Praat" in found["worse.TextGrid"]
+
+
+def annotate(root, files):
+    for name, label in files.items():
+        put(root, name).joinpath(name).write_text(textgrid({"anna": [(0, 4.25, label)]}))
+    return root
+
+
+def test_each_raters_own_file_is_a_vote(tmp_path):
+    files = {"ann/talk.TextGrid": "sad", "bob/talk.TextGrid": "sad", "cy/talk.TextGrid": "fear"}
+    listing = load(Annotated(root=annotate(put(tmp_path / "data", "talk.wav"), files)), tmp_path)
+    assert spans(listing) == [("anna", "sadness", (0, 4.25))]
+    assert list(listing.votes.values()) == [("fear", "sadness", "sadness")]
+
+
+@pytest.mark.parametrize("place", ["{kind}/{person}/talk.{ending}", "{person}/{kind}/talk.{ending}"])
+@pytest.mark.parametrize("second", ["wav", "mp4"])
+def test_recordings_of_one_name_are_told_apart_by_their_folders(tmp_path, place, second):
+    recordings = [
+        place.format(kind="media", person=name, ending=ending) for name, ending in (("p1", "wav"), ("p2", second))
+    ]
+    files = {
+        place.format(kind="notes", person=name, ending="TextGrid"): label
+        for name, label in (("p1", "sad"), ("p2", "fear"))
+    }
+    root = annotate(put(tmp_path / "data", *recordings), files)
+    read = {u.emotion: {u.audio, *u.video} for u in load(Annotated(root=root), tmp_path).utterances}
+    assert read == {"sadness": {root / recordings[0]}, "fear": {root / recordings[1]}}
