@@ -1,6 +1,6 @@
 """Users' own recordings, whose paths tell the speaker and the emotion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -45,6 +45,7 @@ class Folder(Corpus):
             if any(map(Pattern(f"**/{text}", labels).match, paths)):
                 raise UserError(f"{problem} They lie deeper: start it with **/ to pass over the folders above.")
             raise unsettled(problem, paths, labels)
+        _refuse_split_labels(pattern, {path: fields for path, fields in found.items() if fields})
         for path, fields in found.items():
             if fields is None:
                 tree.skip(tree.root / path, f"does not fit {text}")
@@ -65,3 +66,20 @@ class Folder(Corpus):
                 yield Utterance(id=name, speaker=speaker, emotion=emotion, **tracks(tree.root / path))
             else:
                 tree.skip(tree.root / path, f"not filed as {layout.described}")
+
+
+def _refuse_split_labels(pattern: Pattern, found: Mapping[Path, Mapping[str, str]]) -> None:
+    """In ann_very_sad and ben_very_sad, beside ann_sad and ben_sad, 'very' would make each person two speakers."""
+    speakers = {folded(fields.get("speaker", "")) for fields in found.values()}
+    followed: dict[str, set[str]] = {}
+    for path, fields in found.items():
+        name, short = folded(fields.get("speaker", "")), folded(pattern.shortest_speaker(path) or "")
+        if "emotion" in fields and short and short != name and short in speakers and short in name:
+            words = name.replace(short, "", 1)
+            followed.setdefault(words, set()).add(short)
+            if len(followed[words]) > 1:
+                raise UserError(
+                    f"In '{path.as_posix()}' the speaker could be '{name}' or '{short}'. If the label has several "
+                    "words, name it, as in 'dataset.labels={very_sad: sadness}'. If not, list the files in a table "
+                    "for dataset=manifest."
+                )

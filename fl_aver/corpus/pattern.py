@@ -30,11 +30,20 @@ class Pattern:
         known = "|".join(map(re.escape, sorted({*EMOTION_WORDS, *labels}, key=len, reverse=True)))
         emotions = (rf"(?<![^\W\d_])(?:{known})(?![^\W\d_])", None, _ANY)
         self._forms = [self._compiled(emotion, speaker) for emotion, speaker in product(emotions, (None, _ANY))]
+        self._long_label = self._compiled(_ANY, None)
 
     def match(self, path: PurePath) -> dict[str, str] | None:
         """The fields of a path below the root, or None if it does not fit."""
-        text = unicodedata.normalize("NFC", (path if self._has_suffix else path.with_suffix("")).as_posix())
+        text = self._text(path)
         return next((found.groupdict() for form in self._forms if (found := form.fullmatch(text))), None)
+
+    def shortest_speaker(self, path: PurePath) -> str | None:
+        """The speaker, if the words that follow their name belong to the rest of the path."""
+        found = self._long_label.fullmatch(self._text(path))
+        return found.groupdict().get("speaker") if found else None
+
+    def _text(self, path: PurePath) -> str:
+        return unicodedata.normalize("NFC", (path if self._has_suffix else path.with_suffix("")).as_posix())
 
     def _compiled(self, emotion: str | None, speaker: str | None) -> re.Pattern[str]:
         pieces = []

@@ -116,3 +116,12 @@ def test_a_wrong_pattern_is_explained(tmp_path, pattern, message):
 def test_one_known_label_above_the_speakers_is_enough_to_ask(tmp_path):
     with pytest.raises(UserError, match=re.escape("'dataset.pattern={emotion}/{speaker}/*' for angry, wistful")):
         load(Folder(root=put(tmp_path / "data", "Angry/ann/1.wav", "Wistful/ben/1.wav")), tmp_path)
+
+
+def test_a_word_of_a_label_never_makes_one_person_two_speakers(tmp_path):
+    root, pattern = tree(tmp_path, "{p}_{e}/{n}.wav", ("Angry", "very_sad")), "{speaker}_{emotion}/*"
+    with pytest.raises(UserError, match=r"could be 'p2_very' or 'p2'.*dataset\.labels"):
+        load(Folder(root=root, pattern=pattern), tmp_path)
+    assert_read_right(load(Folder(root=root, pattern=pattern, labels={"very_sad": "sadness"}), tmp_path))
+    namesakes = put(tmp_path / "other", "ann_sad/1.wav", "ann_lee_sad/1.wav", "ben_sad/1.wav", "ben_ho_sad/1.wav")
+    assert len({u.speaker for u in load(Folder(root=namesakes, pattern=pattern), tmp_path).utterances}) == 4
