@@ -35,12 +35,15 @@ def _original(copies: Sequence[Utterance]) -> tuple[Utterance | None, str]:
     filings = {f"{u.speaker}/{u.emotion}" for u in labelled}
     if len(clients := {u.client for u in copies if u.client}) > 1:
         return None, f"the same recording is held by {' and '.join(sorted(clients)[:2])}; leave it to one of them"
+    one_file = len({(u.audio, u.video, u.span) for u in copies}) == 1
     if len(filings) == 1:
         # Of equals, the one that the reader listed first.
         best = max(labelled, key=lambda u: (len(u.content), bool(u.audio and suffix(u.audio) in LOSSLESS)))
+        if one_file and (best.audio or best.video):
+            return best, "it is listed more than once, and used once; for spans add the columns 'start' and 'end'"
         return best, f"a copy of {best.id}"
     as_what = " and ".join(sorted(filings)[:2])
-    if len({(u.audio, u.video, u.span) for u in copies}) == 1:
+    if one_file:
         return None, (
             f"it is listed as {as_what}; for votes add a column 'annotator', for spans the columns 'start' and 'end', "
             "or else remove the wrong one"

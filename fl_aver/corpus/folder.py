@@ -65,7 +65,8 @@ class Folder(Corpus):
                 name = "/".join(map(tidy, path.parts[min(names) :]))
                 yield Utterance(id=name, speaker=speaker, emotion=emotion, **tracks(tree.root / path))
             else:
-                tree.skip(tree.root / path, f"not filed as {layout.described}")
+                fix = "move it, or describe the tree with dataset.pattern"
+                tree.skip(tree.root / path, f"not filed as {layout.described} like the rest; {fix}")
 
 
 def _refuse_split_labels(pattern: Pattern, found: Mapping[Path, Mapping[str, str]]) -> None:

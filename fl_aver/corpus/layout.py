@@ -151,13 +151,14 @@ def _suggestion(paths: Sequence[PurePath], known: set[str]) -> str:
         place
         for place, names in values.items()
         if 1 < len(names) <= len(fitting) / 2
+        # A name that is one number counts the takes.
+        and not (place == len(words) - 1 and example.stem.isdigit())
         and not names & values[emotion]
         and not all(_holds_label(name, known) for name in names)
         and not all(map(_NOT_A_PERSON.fullmatch, names))
     ]
     fields = {emotion: "{emotion}"}
-    # A name that is one number counts the takes.
-    if people and not example.stem.isdigit():
+    if people:
         fields[speaker := max(people, key=likeness)] = "{speaker}"
     pattern = "".join(word if place % 2 else fields.get(place, "*") for place, word in enumerate(words))
     if len(fields) == 1:

@@ -125,3 +125,8 @@ def test_a_word_of_a_label_never_makes_one_person_two_speakers(tmp_path):
     assert_read_right(load(Folder(root=root, pattern=pattern, labels={"very_sad": "sadness"}), tmp_path))
     namesakes = put(tmp_path / "other", "ann_sad/1.wav", "ann_lee_sad/1.wav", "ben_sad/1.wav", "ben_ho_sad/1.wav")
     assert len({u.speaker for u in load(Folder(root=namesakes, pattern=pattern), tmp_path).utterances}) == 4
+
+
+def test_numbered_takes_do_not_hide_the_speakers_folders_from_the_advice(tmp_path):
+    with pytest.raises(UserError, match=re.escape("give 'dataset.pattern={speaker}/{emotion}/*'")):
+        load(Folder(root=tree(tmp_path, "{p}/{e}/{n}.wav"), pattern="{speaker}_{emotion}"), tmp_path)

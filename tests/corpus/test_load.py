@@ -58,9 +58,10 @@ def test_defective_and_stray_files_are_skipped_with_their_reasons(root, tmp_path
     os.mkfifo(root / "01/anger/pipe.wav")
     listing = load(Folder(root=root), tmp_path)
     assert [u.id for u in listing.utterances] == NAMES
+    misfiled = "not filed as SPEAKER/EMOTION/FILE like the rest; move it, or describe the tree with dataset.pattern"
     assert reasons(listing) == {
-        "astray.wav": "not filed as SPEAKER/EMOTION/FILE",
-        "deep.wav": "not filed as SPEAKER/EMOTION/FILE",
+        "astray.wav": misfiled,
+        "deep.wav": misfiled,
         "empty.wav": "the file is empty",
         "stub.wav": "a Git LFS stub in place of the file; run 'git lfs pull'",
         "gone.wav": "cannot be read: No such file or directory",

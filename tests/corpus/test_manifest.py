@@ -284,3 +284,11 @@ def test_a_take_that_a_left_out_label_wins_is_left_out(read, tmp_path):
 def test_rows_that_differ_for_no_stated_reason_name_the_missing_columns(read):
     listing = read(CLEAN + "clips/a.wav,007,fear,,north\n")
     assert "add a column 'annotator', for spans the columns 'start' and 'end'" in reasons(listing)["a.wav"]
+
+
+def test_a_file_that_is_listed_twice_is_not_called_a_copy_of_itself(tmp_path):
+    table = put(tmp_path, "talk.wav") / "takes.csv"
+    table.write_text("path,speaker,emotion,onset\ntalk.wav,ann,sad,1\ntalk.wav,ann,sad,9\n")
+    listing = load(Manifest(root=table), tmp_path)
+    assert len(listing.utterances) == 1
+    assert reasons(listing)["talk.wav"].startswith("it is listed more than once")
