@@ -1,6 +1,8 @@
 """What a user lists for `predict`: the takes of a manifest, or the spans of a table, a TextGrid or an ELAN file."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from filecmp import cmp
 from pathlib import Path, PureWindowsPath
 
 from fl_aver.corpus.defects import defect
@@ -49,7 +51,8 @@ def _lister(file: Path, tiers: Sequence[str]) -> Callable[[Path], Iterable[Utter
             raise UserError(f"{row.place}: {problem}.") from problem
 
     def listed(path: Path) -> list[Utterance]:
-        by_likeness = grouped(timed, lambda pair: _shared_parts(pair[0]["path"], path))
+        likeness = {written: _shared_parts(written, path, file.parent) for written in {row["path"] for row in rows}}
+        by_likeness = grouped(timed, lambda pair: likeness[pair[0]["path"]])
         if (closest := max(by_likeness, default=-1)) < 0:
             raise BrokenMedia(f"{file.name} lists no span of it")
         return [span_take(path, span, row["speaker"], row["text"]) for row, span in by_likeness[closest]]
@@ -62,9 +65,14 @@ def _without_labels(row: Row) -> Row:
     return Row(row.place, kept, row.overflows)
 
 
-def _shared_parts(written: str, path: Path) -> int:
+def _shared_parts(written: str, path: Path, base: Path) -> int:
     """How many names at the end of a row's path are the recording's, in any format. -1 if it is another file."""
     listed = PureWindowsPath(written)
+    named = base / listed.as_posix()
+    with suppress(OSError):
+        # As p1/talk.wav is, where the recording is p2/talk.wav.
+        if len(listed.parts) > 1 and named.name == path.name and not cmp(named, path):
+            return -1
     return shared_ending(listed.parent / listed.stem, path.absolute().parent / path.stem) or (-1 if written else 0)
 
 

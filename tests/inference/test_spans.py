@@ -9,8 +9,11 @@ from typer.testing import CliRunner
 from fl_aver.cli import app
 from fl_aver.corpus.tiers import read_tiers
 from fl_aver.errors import UserError
+from fl_aver.features.front_end import BrokenMedia
 from fl_aver.features.media import FileRecording
+from fl_aver.inference.given_spans import spans_from
 from tests.clips import write_media
+from tests.corpus.trees import put
 
 RATE = 16_000
 
@@ -98,3 +101,12 @@ def test_a_span_outside_the_recording_fails_alone(run, talk, tmp_path):
 def test_options_that_cannot_work_are_refused_before_the_model_is_opened(options, message):
     with pytest.raises(UserError, match=message):
         predict("no model", "talk.wav", *options)
+
+
+def test_a_recording_does_not_get_the_spans_of_its_namesake(tmp_path):
+    put(tmp_path, "p1/talk.wav", "p2/talk.wav")
+    (tmp_path / "spans.csv").write_text("path,start,end\np1/talk.wav,0,1\n")
+    cut = spans_from(tmp_path / "spans.csv")
+    assert [take.span for take, _ in cut(tmp_path / "p1/talk.wav", ())] == [(0, 1)]
+    with pytest.raises(BrokenMedia, match="lists no span of it"):
+        cut(tmp_path / "p2/talk.wav", ())
