@@ -23,6 +23,7 @@ _NOT_A_PERSON = re.compile(
     r"|test|testing|male|female|audio|video|wav|mp3|mp4|flac|clips|data|dataset|raw|.*\b(copy|backup)\b.*"
 )
 _PERSON_ON_OCCASION = re.compile(rf"(.+?)([ _-])(?:{_OCCASION})")
+_NUMBERED = re.compile(r"(.+)([ _-])([a-z]?\d+)")
 _SEPARATOR = re.compile(r"([_ .-]+)")
 
 
@@ -72,8 +73,17 @@ def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
     layout = Layout(people[0], emotion, depth)
     if all(map(_PERSON.fullmatch, levels[emotion])) and not levels[emotion] & known:
         raise _either("the speakers", levels, [Layout(emotion, people[0], depth), layout], "speaker")
+    if len(levels[layout.speaker]) == 1 and len(_people_in_names(paths)) > 1:
+        problem = f"The files in {_listed(levels[layout.speaker])} do not look like one speaker's."
+        raise unsettled(problem, paths, labels, layout)
     _refuse_occasions(levels[layout.speaker], layout)
     return layout
+
+
+def _people_in_names(paths: Sequence[PurePath]) -> set[str]:
+    """Less s1, u1 and id1, which may as well count sentences, utterances or files."""
+    words = {word for path in paths for word in _SEPARATOR.split(folded(path.stem))}
+    return {word for word in words if _PERSON.fullmatch(word) and not re.match(r"(s|u|id)\d", word)}
 
 
 def _emotion_level(levels: dict[int, set[str]], known: set[str]) -> int:
@@ -81,19 +91,27 @@ def _emotion_level(levels: dict[int, set[str]], known: set[str]) -> int:
     found = levels[place] & known
     if len(found) > max(1, len(levels[place]) / 2):
         return place
-    # Joy may be a person.
-    if found - {"joy"} and not levels[-2] & known:
-        depth = len(levels) + 1
-        raise _either("the emotions", levels, [Layout(-2, place, depth), Layout(-3, -2, depth)], "emotion")
+    if not any(_holds_label(name, known) for name in levels[-2]):
+        for place, names in levels.items():
+            # Joy may be a person, and so may Joy Smith, unless all are named so.
+            if names & known - {"joy"} or (len(names) > 1 and all(_holds_label(name, known) for name in names)):
+                depth = len(levels) + 1
+                raise _either("the emotions", levels, [Layout(-2, place, depth), Layout(-3, -2, depth)], "emotion")
     return -2
 
 
 def _refuse_occasions(speakers: Collection[str], layout: Layout) -> None:
-    """As in p1_session1 and p1_session2."""
-    parsed = filter(None, map(_PERSON_ON_OCCASION.fullmatch, sorted(speakers)))
+    """As in p1_session1 and p1_session2, or p1_s1 and p1_s2."""
+    numbered = [found for name in speakers if (found := _NUMBERED.fullmatch(name))]
+    # Many people with a few occasions each, unlike male_1 to male_9 and female_1 to female_9.
+    many = len({found[1] for found in numbered}) > len({found[3] for found in numbered})
+    counted = {found[0]: found for found in numbered if many or _PERSON.fullmatch(found[1])}
+    parsed = filter(None, (_PERSON_ON_OCCASION.fullmatch(name) or counted.get(name) for name in sorted(speakers)))
     for first, *more in grouped(parsed, lambda found: found[1]).values():
         if more:
-            pattern = layout.pattern.replace("{speaker}", f"{{speaker}}{first[2]}*")
+            # In sub_01_pre the field alone would end at sub.
+            before = f"*{first[2]}" * first[1].count(first[2])
+            pattern = layout.pattern.replace("{speaker}", f"{before}{{speaker}}{first[2]}*")
             raise UserError(
                 f"The folders {first[0]} and {more[0][0]} look like one speaker. If so, give "
                 f"'dataset.pattern={pattern}', and if not, 'dataset.pattern={layout.pattern}'."
@@ -110,7 +128,7 @@ def unsettled(
     """An error that offers the pattern which the files' names suggest."""
     advice = _suggestion(paths, known_labels(labels))
     if otherwise:
-        advice += f" If they are, give 'dataset.pattern={otherwise.pattern}'."
+        advice += f" To go by the folders all the same, give 'dataset.pattern={otherwise.pattern}'."
     return UserError(f"{problem} {advice}")
 
 

@@ -47,6 +47,9 @@ def test_a_tree_whose_meaning_is_clear_is_read_right(tmp_path, form):
         ("data/{e}/take{n}-{p}.wav", "*/{emotion}/*-{speaker}"),
         ("session{n}/{e}/{p}.wav", "*/{emotion}/{speaker}"),
         ("{p}_session{n}/{e}/take.wav", "{speaker}_*/{emotion}/*"),
+        ("sub_{p}_day{n}/{e}/take.wav", "*_{speaker}_*/{emotion}/*"),
+        ("{p}_s{n}/{e}/take.wav", "{speaker}_*/{emotion}/*"),
+        ("Our study/{e}/{p}_{n}.wav", "*/{emotion}/{speaker}_*"),
         ("{p}/session{n}/{e}.wav", "{speaker}/*/{emotion}"),
         ("Our study/{p}/{e}_{n}.wav", "*/{speaker}/{emotion}_*"),
         ("{p}_{e}/{p}_{n}_{e}.wav", "*/{speaker}_*_{emotion}"),
@@ -130,3 +133,19 @@ def test_a_word_of_a_label_never_makes_one_person_two_speakers(tmp_path):
 def test_numbered_takes_do_not_hide_the_speakers_folders_from_the_advice(tmp_path):
     with pytest.raises(UserError, match=re.escape("give 'dataset.pattern={speaker}/{emotion}/*'")):
         load(Folder(root=tree(tmp_path, "{p}/{e}/{n}.wav"), pattern="{speaker}_{emotion}"), tmp_path)
+
+
+@pytest.mark.parametrize("form", ["{e} clips", "01_{e}"])
+def test_emotions_with_more_in_their_names_are_not_taken_for_speakers(tmp_path, form):
+    root = put(tmp_path / "data", *(f"{form.format(e=e)}/{p}/1.wav" for e in ("Angry", "Sad") for p in ("ann", "ben")))
+    with pytest.raises(UserError, match=re.escape("Give 'dataset.pattern={emotion}/{speaker}/*'")):
+        load(Folder(root=root), tmp_path)
+
+
+def test_numbers_count_occasions_where_the_names_are_many_and_else_people(tmp_path):
+    def numbered(names, numbers):
+        return put(tmp_path / names[0], *(f"{name}_{n}/sad/1.wav" for name in names for n in range(numbers)))
+
+    with pytest.raises(UserError, match="ann_0 and ann_1 look like one speaker"):
+        load(Folder(root=numbered(("ann", "ben", "cy"), 2)), tmp_path)
+    assert len({u.speaker for u in load(Folder(root=numbered(("male", "female"), 3)), tmp_path).utterances}) == 6
