@@ -113,4 +113,6 @@ def calibrated(decided: Mapping[str, np.ndarray], temperatures: Mapping[str, flo
 
 
 def _normalised(rows: np.ndarray) -> np.ndarray:
-    return rows / rows.sum(axis=1, keepdims=True)
+    """A row in which no class is possible becomes NaN, which stands for no answer."""
+    with np.errstate(invalid="ignore"):
+        return rows / rows.sum(axis=1, keepdims=True)
