@@ -1,6 +1,7 @@
 """Users' own recordings or texts, listed in a table."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import field
@@ -55,6 +56,8 @@ class Manifest(Corpus):
             )
         if len(columns & {"start", "end"}) == 1:
             raise UserError(f"'{table}' needs both the columns 'start' and 'end', or neither. {_RENAME}")
+        if "path" in columns and "start" not in {*columns, *(self.columns or ())}:
+            _refuse_unnamed_times(table, rows, columns)
         yield from takes_in(rows, self._base(table))
 
     def _base(self, table: Path) -> Path:
@@ -65,6 +68,18 @@ class Manifest(Corpus):
                 return folder
         raise UserError(
             f"dataset.media '{self.media}' is not a folder. Give the one that the table's paths start from."
+        )
+
+
+def _refuse_unnamed_times(table: Path, rows: Sequence[Row], columns: set[str]) -> None:
+    """Rows of one file that differ in a column such as `start_time` are spans, and would be read as whole files."""
+    start, end = (
+        sorted(filter(re.compile(words).match, columns)) for words in ("start|begin|onset", "end|stop|offset")
+    )
+    if start and end and len({(row["path"], row[start[0]]) for row in rows}) > len({row["path"] for row in rows}):
+        raise UserError(
+            f"'{table}' seems to list spans. Say so with 'dataset.columns={{start: {start[0]}, end: {end[0]}}}', "
+            "or read whole files with 'dataset.columns={start: null, end: null}'."
         )
 
 

@@ -10,7 +10,7 @@ from fl_aver.corpus.utterance import Modality
 from fl_aver.features.front_end import SECONDS_PER_FRAME, NoSignal, Recording
 
 # Stored signatures are of this version. Raise it whenever one changes.
-VERSION = 1
+VERSION = 2
 LENGTH = 1024
 
 _RATE = 8000
@@ -84,7 +84,11 @@ def _looks_the_same(one: np.ndarray, other: np.ndarray) -> bool:
 
 def _motion(recording: Recording) -> np.ndarray:
     """How the first frames change, which leaves out the person and the set that two takes share."""
-    changes = np.diff(_thumbnails(recording), 2, axis=0)
+    frames = _thumbnails(recording)
+    # A fade is the same in every clip of a series, so frames are levelled, and the faintest left out.
+    spread = frames.std(axis=1, keepdims=True)
+    levelled = (frames - frames.mean(axis=1, keepdims=True)) / np.maximum(spread, 1e-6)
+    changes = np.diff(levelled[spread[:, 0] > 0.5 * spread.max()], 2, axis=0)
     if len(changes) == 0 or changes.std() < 0.003:
         raise NoSignal("no motion")
     # Each step is folded in with signs and an order of its own, which keeps the angle between two videos.

@@ -9,6 +9,7 @@ import pytest
 from fl_aver.corpus import workbook as workbooks
 from fl_aver.corpus.manifest import Manifest
 from fl_aver.errors import UserError
+from tests.clips import write_sound
 from tests.corpus.trees import load, put, reasons
 
 CLEAN = """path,speaker,emotion,text,client
@@ -292,3 +293,14 @@ def test_a_file_that_is_listed_twice_is_not_called_a_copy_of_itself(tmp_path):
     listing = load(Manifest(root=table), tmp_path)
     assert len(listing.utterances) == 1
     assert reasons(listing)["talk.wav"].startswith("it is listed more than once")
+
+
+def test_spans_under_other_column_names_are_not_read_as_whole_files(tmp_path):
+    write_sound(tmp_path / "talk.wav", 2)
+    (tmp_path / "table.csv").write_text(
+        "path,speaker,emotion,Start_Time,End_Time\ntalk.wav,a,fear,0,1\ntalk.wav,a,anger,1,2"
+    )
+    with pytest.raises(UserError, match="start: start_time, end: end_time"):
+        list(Manifest(root=tmp_path).read())
+    named = Manifest(root=tmp_path, columns={"start": "start_time", "end": "end_time"})
+    assert [(u.span.start, u.span.end) for u in named.read()] == [(0, 1), (1, 2)]

@@ -64,6 +64,13 @@ def test_a_silent_copy_of_a_clip_is_known_by_its_look(takes, tmp_path):
     assert kept(tmp_path / "data", tmp_path) == [f"{name}.mp4" for name in takes]
 
 
+def test_silent_clips_that_fade_in_alike_stay_apart(takes, tmp_path):
+    for name, take in takes.items():
+        pictures = [(0.32 * n, frame // (1 if n else 20)) for n, frame in enumerate(take.frames(0.32))]
+        write_media(tmp_path / "data" / f"{name}.mp4", pictures=pictures)
+    assert kept(tmp_path / "data", tmp_path) == [f"{name}.mp4" for name in takes]
+
+
 def test_a_picture_is_known_at_another_size_and_two_expressions_stay_two(takes, tmp_path):
     names = ["01/anger/take1", "01/sadness/take1"]
     for name in names:
