@@ -47,7 +47,7 @@ def _learnt(study: Study, rules: Rules) -> Iterator[str]:
         )
         solved = any(branch.federates and not branch.descends for branch in study.branches.values())
         if solved and not privacy.conceals:
-            yield "The totals can also show your site's mean features, which describe its average voice or face."
+            yield "For an emotion that few other sites hold, the totals show your site's mean features."
     else:
         yield "The sums leave UNMASKED, as your rules allow. The coordinator sees yours, and the sites see totals."
     if isinstance(privacy, DifferentialPrivacy):

@@ -48,6 +48,7 @@ class DiscriminantHead(LinearHead):
         self.discriminant = discriminant
         self.groups = -(-features // discriminant.group)
         self.width = -(-features // self.groups)
+        self.ridge = discriminant.shrinkage * self.width
 
     def forward(self, windows: Tensor) -> Tensor:
         features = self.embed(windows)
@@ -85,14 +86,14 @@ class DiscriminantHead(LinearHead):
     def solve(self, model: ClassModel, variance: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The weight and the bias. With `variance`, they are those of features that are standardised by that."""
         means = self.grouped(model.means)
-        weights = torch.cholesky_solve(means.mT, self.factor(model, variance)).mT * self.gain(model.counts)
-        return weights.transpose(0, 1).flatten(1)[:, : self.head.in_features], -(weights * means).sum((0, 2)) / 2
+        factor = self.factor(model, None if variance is None else self.ridge * variance)
+        weights = torch.cholesky_solve(means.mT, factor).mT * self.gain(model.counts)
+        return self.ungrouped(weights), -(weights * means).sum((0, 2)) / 2
 
-    def factor(self, model: ClassModel, variance: Tensor | None = None) -> Tensor:
-        """The Cholesky factor of the shrunken scatter."""
+    def factor(self, model: ClassModel, ridge: Tensor | None = None) -> Tensor:
+        """The Cholesky factor of the scatter, with the usual ridge on its diagonal or with one for each feature."""
         scatter = model.scatter.clone()
-        ridge = 1 if variance is None else self.grouped(variance[None], filling=1)[:, 0]
-        scatter.diagonal(dim1=1, dim2=2).add_(self.discriminant.shrinkage * self.width * ridge)
+        scatter.diagonal(dim1=1, dim2=2).add_(self.ridge if ridge is None else self.grouped(ridge[None], 1)[:, 0])
         return torch.linalg.cholesky(scatter)
 
     def gain(self, counts: Tensor) -> Tensor:
@@ -103,6 +104,9 @@ class DiscriminantHead(LinearHead):
         """[rows, features] as [groups, rows, width]. `filling` fills up the last group."""
         filled = functional.pad(rows, (0, self.groups * self.width - rows.shape[1]), value=filling)
         return filled.view(len(rows), self.groups, self.width).transpose(0, 1)
+
+    def ungrouped(self, groups: Tensor) -> Tensor:
+        return groups.transpose(0, 1).flatten(1)[:, : self.head.in_features]
 
     def _triangle(self) -> Tensor:
         rows, columns = torch.tril_indices(self.width, self.width, device=self.class_weights.device)

@@ -22,8 +22,8 @@ from fl_aver.training.held_out import held_out_scores
 from fl_aver.training.loop import Learner, learner_for
 from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
-from fl_aver.training.sharing import private_names, returns_totals, shareable
-from fl_aver.training.site_head import fit_site_head, with_centred_sums
+from fl_aver.training.sharing import private_names, shareable
+from fl_aver.training.site_head import fit_site_head
 from fl_aver.training.start import absorbable, averaged_head, first_weights
 from fl_aver.training.store import TOTALS, PrivateStore, Record, TrainingStore
 
@@ -112,8 +112,7 @@ class Client:
             absorbed = learner.absorb(weights, step.stage, absorbable(totals, learner.network, first))
             self._keep_private(training, step, absorbed)
             totals = shareable(totals, learner.network, training, learner.initial | weights, absorbed)
-        returned = returns_totals(training, learner.network) and step.stage == learner.network.stages[-1]
-        return with_centred_sums(totals) if totals and returned and training.sites else totals
+        return totals
 
     def train(
         self,

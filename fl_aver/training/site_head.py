@@ -19,19 +19,13 @@ from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner
 from fl_aver.training.stacking import held_out_parts, stacking_weights
 
-CENTRED = "centred_sums"
 # In the borrowing discriminants: the others' scatter against the site's own, and how far the class means move.
 _SCATTER_WEIGHT, _MEAN_SHIFT, _SPAN_SHIFT = 0.35, 0.45, 0.7
+# A direction in which the others' takes vary this many times more than one feature does is taken for a site's offset.
+_OFFSET_VARIANCE = 30.0
 _BATCH = 1024
 
 Sums = Mapping[str, Tensor]
-
-
-def with_centred_sums(statistics: Tensors) -> Tensors:
-    """Adds the class sums less the site's own offset, in which its room, microphones and language mostly lie."""
-    counts, sums = statistics["counts"][:, None], statistics["class_sums"]
-    offset = (sums / counts.clip(1)).sum(axis=0) / max(int((counts > 0).sum()), 1)
-    return statistics | {CENTRED: sums - counts * offset}
 
 
 class SiteHead(NamedTuple):
@@ -44,7 +38,7 @@ class SiteHead(NamedTuple):
 def fit_site_head(learner: Learner, shared: Tensors, totals: Tensors, own: Examples, sent: Examples) -> SiteHead | None:
     """`totals` holds the site's statistics of `sent`, among others'. None if the shared head is just the site's own."""
     if len(sent):
-        ours = with_centred_sums(learner.measure(shared, "scatter", sent))
+        ours = learner.measure(shared, "scatter", sent)
         totals = {name: array - ours[name] for name, array in totals.items()}
     if not seen(torch.tensor(totals["counts"])).any() and len(sent) == len(own):
         return None
@@ -82,7 +76,7 @@ class _Candidates:
     def __init__(self, head: DiscriminantHead, others: Sums, variance: Tensor) -> None:
         self.head, self.sums, self.variance = head, others, variance
         self.others = head.class_model(others)
-        self.centred_means = others[CENTRED] / self.others.counts.clamp(min=1)[:, None]
+        self.centred_means = _without_offsets(head, self.others, variance)
 
     def given(self, sums: Sums) -> tuple[Tensor, np.ndarray]:
         """The discriminants of a site with these sums, [4, classes, features and the bias], and the classes known."""
@@ -123,6 +117,18 @@ class _Candidates:
         products.diagonal().mul_(1.001).add_(1e-6)
         nearest = torch.linalg.solve(products, basis / self.variance @ centred.T).T @ basis
         return own.means + _SPAN_SHIFT * (nearest - centred)
+
+
+def _without_offsets(head: DiscriminantHead, others: ClassModel, variance: Tensor) -> Tensor:
+    """The others' class means, less what their rooms and languages add to the classes that they hold more of.
+
+    Sums that each site had centred itself would do as well, but beside the plain ones they give every site's mean away.
+    """
+    known = seen(others.counts)
+    centred = others.means - others.means[known].sum(dim=0) / known.sum().clamp(min=1)
+    ridge = _OFFSET_VARIANCE * others.counts.sum().clamp(min=1) * variance
+    damped = torch.cholesky_solve(head.grouped(centred).mT, head.factor(others, ridge)).mT
+    return head.ungrouped(damped) * ridge
 
 
 def _scores(head: DiscriminantHead, heads: Tensor, examples: Examples, device: str) -> np.ndarray:
