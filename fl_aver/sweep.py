@@ -19,7 +19,7 @@ from fl_aver.files import write_text
 from fl_aver.overrides import compose_config, multirun, sweeper_config, swept_values, to_study
 from fl_aver.overrides.grammar import parse, quoted
 from fl_aver.progress import console
-from fl_aver.results.sweep_folder import PLAN, SUMMARY, FailedJob, write_summary
+from fl_aver.results.sweep_folder import PLAN, SUMMARY, FailedJob, holds_results, write_summary
 from fl_aver.study.config import Study
 
 _SEARCH = "hydra/sweeper=optuna"
@@ -61,7 +61,7 @@ def _claim(folder: Path, overrides: Sequence[str]) -> None:
     """The comparison in a folder is replaced only by the same sweep, which may run elsewhere or for more trials."""
     plan = json.dumps([o for o in overrides if not o.startswith(("output_dir=", "cache_", "hydra.", "hydra/launcher"))])
     same = (folder / PLAN).exists() and (folder / PLAN).read_text(encoding="utf-8") == plan
-    if not same and ((folder / "report.html").exists() or (folder / SUMMARY).exists()):
+    if not same and holds_results(folder):
         raise UserError(f"{folder} holds the results of other work. Give this sweep another output_dir.")
     write_text(folder / PLAN, plan)
     (folder / SUMMARY).unlink(missing_ok=True)

@@ -91,6 +91,15 @@ def test_a_sweep_replaces_no_other_report(sweep, tmp_path):
         main(sweep("voting=mean,max"))
 
 
+def test_a_sweep_whose_every_job_failed_can_be_mended_in_the_same_folder(sweep, tmp_path):
+    with pytest.raises(SystemExit, match="3 of 3 jobs failed"):
+        main(sweep("federation.clients=7,8,9"))
+    main(sweep("voting=mean,max", "arms=[federated]"))
+    assert "Failed jobs" not in (tmp_path / "my sweep/report.html").read_text(encoding="utf-8")
+    with pytest.raises(SystemExit, match="results of other work"):
+        main(sweep("federation.clients=2,3"))
+
+
 def test_a_search_goes_on_after_a_failed_trial(sweep):
     with pytest.raises(SystemExit, match="2 of 2 jobs failed"):
         main(

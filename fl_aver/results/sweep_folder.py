@@ -42,6 +42,11 @@ def is_sweep(folder: Path) -> bool:
     return not (folder / SUMMARY).exists() or "comparisons" in _summary(folder)
 
 
+def holds_results(folder: Path) -> bool:
+    """A sweep whose every job failed has a summary, and nothing to lose."""
+    return (folder / "report.html").exists() or ((folder / SUMMARY).exists() and _summary(folder).get("runs") != [])
+
+
 def job_folders(folder: Path) -> list[Path]:
     return sorted((job for job in folder.glob("*/") if job.name.isdecimal()), key=lambda job: int(job.name))
 
@@ -51,8 +56,10 @@ def failed_jobs(runs: Sequence[Run]) -> list[FailedJob]:
     found = []
     sweeps = dict.fromkeys(run.folder.resolve().parent for run in runs)
     for folder in (folder for folder in sweeps if (folder / PLAN).exists()):
-        jobs = {job.name: ("", "It did not finish.") for job in job_folders(folder) if not (job / SUMMARY).exists()}
-        jobs |= {job["run"]: (job["overrides"], job["reason"]) for job in _summary(folder).get("failed", ())}
+        if (stated := _summary(folder).get("failed")) is None:
+            jobs = {job.name: ("", "It did not finish.") for job in job_folders(folder) if not (job / SUMMARY).exists()}
+        else:
+            jobs = {job["run"]: (job["overrides"], job["reason"]) for job in stated}
         where = f"{folder.name}/" if len(sweeps) > 1 else ""
         found += [FailedJob(where + name, *jobs[name]) for name in sorted(jobs, key=int)]
     return found
