@@ -109,8 +109,9 @@ class Run:
 
     @cached_property
     def randomly_trained(self) -> set[tuple[str, str]]:
-        """The arms and branches that rest on gradient descent, and so on luck. A closed form has none."""
-        trained = self.rounds.loc[self.rounds["round"] > 0, ["arm", "branch"]].drop_duplicates()
+        """The arms and branches that rest on luck: that of gradient descent, or of privacy noise."""
+        noised = self.rounds["arm"].isin(["federated", "others"] if self.epsilon else [])
+        trained = self.rounds.loc[(self.rounds["round"] > 0) | noised, ["arm", "branch"]].drop_duplicates()
         return {(arm, name) for arm, branch in trained.to_numpy() for name in (branch, "late", "fused")}
 
     def is_never_federated(self, branch: str) -> bool:

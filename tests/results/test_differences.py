@@ -87,3 +87,11 @@ def test_numbers_stand_on_a_true_scale_and_other_validation_data_gets_no_line(tm
     validation, test, _ = comparison_report(runs).sections[-1].blocks[0].panels[0].series
     assert (list(test.x), test.labels) == ([2, 3, 10], ["1", "2", "0"])
     assert (validation.joined, test.joined) == (same, True)
+
+
+def test_privacy_noise_is_luck_also_in_a_closed_form(tmp_path):
+    frames = made_up.tables(speakers=12)
+    solved = frames | {"rounds": frames["rounds"].query("round == 1").assign(round=0)}
+    descent, exact = (made_up.write(tmp_path, one).gain() for one in (frames, solved))
+    noised = made_up.write(tmp_path, solved, privacy={"epsilon": 1.0}).gain()
+    assert noised == descent and noised.low < exact.low - 0.01
