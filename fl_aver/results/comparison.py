@@ -157,11 +157,18 @@ def choice(runs: Sequence[Run]) -> tuple[int | None, str]:
     return best, f"{sentence} It clearly leads every other run there."
 
 
+def _protection(run: Run) -> list[Any]:
+    """What sets the size of the noise."""
+    return [run.summary["privacy"].get(key) for key in ("epsilon", "delta", "unit", "trust")] if run.epsilon else []
+
+
 def _why_no_pick(runs: Sequence[Run]) -> str | None:
     if len(runs) < 2:
         return "Only one run has finished, so there is nothing to pick from."
-    if _kinds([run.epsilon for run in runs]) > 1:
-        return "These runs differ in their privacy budget: what protection is worth is for you to weigh."
+    if _kinds(list(map(_protection, runs))) > 1:
+        return "These runs differ in their privacy guarantee: what protection is worth is for you to weigh."
+    if all(run.arms == ["model"] for run in runs):
+        return "Saved models are scored without validation data, so none is picked."
     tasks = [
         (run.protocol.get("corpus"), run.classes, run.config.get("split"), run.config.get("seeds")) for run in runs
     ]

@@ -95,3 +95,18 @@ def test_privacy_noise_is_luck_also_in_a_closed_form(tmp_path):
     descent, exact = (made_up.write(tmp_path, one).gain() for one in (frames, solved))
     noised = made_up.write(tmp_path, solved, privacy={"epsilon": 1.0}).gain()
     assert noised == descent and noised.low < exact.low - 0.01
+
+
+@pytest.mark.parametrize("other", [{}, {"epsilon": 8.0}, {"delta": 0.1}, {"unit": "speaker"}, {"trust": "nobody"}])
+def test_no_pick_favours_the_weaker_guarantee(tmp_path, other):
+    stated = {"epsilon": 1.0, "delta": 1e-5, "unit": "utterance", "trust": "the server"}
+    runs = [
+        made_up.write(tmp_path / str(skill), {"validation": decisions(skill)}, privacy=privacy)
+        for skill, privacy in ((3, stated), (0, stated | other))
+    ]
+    assert choice(runs)[0] == (None if other else 0)
+
+
+def test_saved_models_are_not_told_to_add_validation_data(tmp_path):
+    runs = [made_up.write(tmp_path / name, {"predictions": decisions(1).assign(arm="model")}) for name in "ab"]
+    assert choice(runs) == (None, "Saved models are scored without validation data, so none is picked.")
