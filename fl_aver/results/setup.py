@@ -83,7 +83,8 @@ def guarantee(run: Run) -> str | None:
         return None
     mechanism, epsilon = stated.pop("mechanism", "differential privacy"), stated.pop("epsilon", None)
     if epsilon:
-        factor = f"{math.exp(epsilon):,.1f}" if epsilon < 10 else f"e^{epsilon:g}"
+        # Rounded up, as a smaller bound would not hold.
+        factor = f"{math.ceil(100 * math.exp(epsilon)) / 100:,.2f}" if epsilon < 10 else f"e^{epsilon:g}"
         opening = (
             f"Under differential privacy at epsilon {epsilon:g}, adding or removing one {stated.pop('unit', 'unit')}"
             f" makes no outcome more than {factor} times as likely,"

@@ -197,7 +197,7 @@ def test_a_coordinators_report_from_counts_or_from_nothing(usual, tmp_path):
     rounds = usual.rounds.assign(loss=np.nan, validation_score=np.nan)
     page, files = reported(made_up.write(tmp_path, {"rounds": rounds}, privacy=privacy))
     assert "holds no test scores" in page
-    assert "adding or removing one utterance makes no outcome more than 2,981.0 times as likely" in page
+    assert "adding or removing one utterance makes no outcome more than 2,980.96 times as likely" in page
     assert "a chance of 1e-05 (delta). What must be trusted: the server." in page
     assert figures(files) == set()
 

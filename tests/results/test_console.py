@@ -6,6 +6,7 @@ import yaml
 
 from fl_aver.results.comparison import choice, varied_settings
 from fl_aver.results.console import print_comparison, print_run
+from fl_aver.results.setup import guarantee
 from fl_aver.results.verdict import verdict
 from fl_aver.results.wording import protocol_line
 from tests.results import made_up
@@ -103,3 +104,8 @@ def test_varied_settings_leave_out_folders_and_what_a_group_brings(tmp_path):
 def test_a_split_that_is_named_so_is_not_called_a_split_twice(tmp_path):
     run = made_up.write(tmp_path, {}, protocol={"corpus": "MELD", "classes": ["a", "b"], "split": "official split"})
     assert protocol_line(run) == "MELD, 2 classes, official split"
+
+
+@pytest.mark.parametrize(("epsilon", "factor"), [(0.001, "1.01"), (0.1, "1.11"), (1, "2.72")])
+def test_the_guarantee_claims_no_more_than_epsilon_gives(tmp_path, epsilon, factor):
+    assert f"more than {factor} times" in guarantee(made_up.write(tmp_path, {}, privacy={"epsilon": epsilon}))
