@@ -123,12 +123,15 @@ def _model(run: Run) -> str:
         branch = _section(run, name)
         variant = branch.get("weights") if _chosen(run, name) == "hub" else branch.get("size")
         kept = "(kept by each client)" if branch.get("mode") == "frozen" else None
-        parts.append(" ".join(map(str, filter(None, [f"{name}={_chosen(run, name)}", variant, kept]))))
+        tuned = f"(tune={branch['tune']})" if branch.get("tune", "none") != "none" else None
+        parts.append(" ".join(map(str, filter(None, [f"{name}={_chosen(run, name)}", variant, tuned, kept]))))
     if len(used) > 1:
         fusion = _chosen(run, "fusion")
         parts.append(
             f"late fusion by {_section(run, 'fusion').get('rule')}" if fusion == "late" else f"{fusion} fusion"
         )
+    if run.config.get("init") or run.config.get("init_digest"):
+        parts.append("started from a saved model")
     return ", ".join(parts) or _UNSTATED
 
 

@@ -6,7 +6,7 @@ import yaml
 
 from fl_aver.results.comparison import choice, varied_settings
 from fl_aver.results.console import print_comparison, print_run
-from fl_aver.results.setup import guarantee
+from fl_aver.results.setup import guarantee, setup
 from fl_aver.results.verdict import verdict
 from fl_aver.results.wording import protocol_line
 from tests.results import made_up
@@ -109,3 +109,13 @@ def test_a_split_that_is_named_so_is_not_called_a_split_twice(tmp_path):
 @pytest.mark.parametrize(("epsilon", "factor"), [(0.001, "1.01"), (0.1, "1.11"), (1, "2.72")])
 def test_the_guarantee_claims_no_more_than_epsilon_gives(tmp_path, epsilon, factor):
     assert f"more than {factor} times" in guarantee(made_up.write(tmp_path, {}, privacy={"epsilon": epsilon}))
+
+
+def test_the_model_is_named_with_its_fine_tuning_and_its_start(tmp_path):
+    audio = yaml.safe_load((resources.files("fl_aver.conf") / "audio/hub.yaml").read_text())
+    plain, tuned = (
+        setup(made_up.write(tmp_path, {}, config=config))["Model"]
+        for config in ({"audio": audio, "init": None}, {"audio": audio | {"tune": "lora"}, "init": "earlier"})
+    )
+    assert plain == "audio=hub openai/whisper-base"
+    assert tuned == f"{plain} (tune=lora), started from a saved model"
