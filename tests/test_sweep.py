@@ -67,7 +67,7 @@ def test_a_failed_job_is_shown_at_once_and_the_others_go_on(sweep, tmp_path, cap
     (failed,) = json.loads((tmp_path / "my sweep/summary.json").read_text())["failed"]
     assert failed["run"] == "0" and "federation.clients=9" in failed["overrides"]
     page = (tmp_path / "my sweep/report.html").read_text(encoding="utf-8")
-    assert "1 of 2 jobs failed" in page and "is more than the 3 speakers" in page and 'href="1/report.html"' in page
+    assert "1 job failed: 0." in page and "is more than the 3 speakers" in page and 'href="1/report.html"' in page
 
 
 @pytest.mark.parametrize(

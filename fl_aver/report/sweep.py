@@ -10,7 +10,7 @@ from fl_aver.report.blocks import GAIN_FORMATS, GAIN_TITLES, MOST_ROWS, Figure, 
 from fl_aver.report.gain_sections import gain_rows
 from fl_aver.report.panels import Plot, Series, nth_style
 from fl_aver.results import wording
-from fl_aver.results.comparison import choice, compare, outcome, run_settings, varied_settings
+from fl_aver.results.comparison import all_caveats, choice, compare, outcome, run_settings, varied_settings
 from fl_aver.results.differences import Comparison, comparisons
 from fl_aver.results.run import Run
 from fl_aver.results.scores import in_order
@@ -38,7 +38,7 @@ def comparison_report(runs: Sequence[Run]) -> Report:
     details += filter(None, [_federation(runs)])
     if failed:
         details.insert(
-            0, f"{len(failed)} of {len(failed) + len(runs)} jobs failed: {wording.listed([job.run for job in failed])}."
+            0, f"{wording.counted(len(failed), 'job')} failed: {wording.listed([job.run for job in failed])}."
         )
     failures = pd.DataFrame(map(astuple, failed), columns=["Job", "Settings", "Reason"])
     protocols = wording.listed(list(dict.fromkeys(wording.protocol_line(run, sizes=False) for run in runs)), 4)
@@ -48,7 +48,7 @@ def comparison_report(runs: Sequence[Run]) -> Report:
         classes=list(dict.fromkeys(name for run in runs for name in run.classes)),
         verdict=Verdict(headline, details),
         highlights=[],
-        caveats=list(dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run))),
+        caveats=all_caveats(runs),
         sections=[
             Section("Failed jobs", [Table("failed", "Jobs without a result.", failures)]),
             Section("Differences", _differences(found, names, titles, run_settings(runs))),

@@ -11,7 +11,7 @@ import pandas as pd
 from fl_aver.results.differences import Comparison, Scored
 from fl_aver.results.run import Gain, Run
 from fl_aver.results.setup import conditions, option
-from fl_aver.results.wording import counted, listed, setting
+from fl_aver.results.wording import caveats, counted, listed, setting
 
 _PLACES = {"output_dir", "cache_dir"}
 _NO_GAIN = Gain(math.nan, math.nan, math.nan, 0)
@@ -121,6 +121,15 @@ def outcome(runs: Sequence[Run], found: Sequence[Comparison]) -> list[str]:
             " utterances, with the same classes and seeds."
         )
     return sentences
+
+
+def all_caveats(runs: Sequence[Run]) -> list[str]:
+    """One that only some runs have says which."""
+    holders: dict[str, list[str]] = {}
+    for name, run in zip(run_names(runs), runs, strict=True):
+        for caveat in dict.fromkeys(caveats(run)):
+            holders.setdefault(caveat, []).append(name)
+    return [caveat if len(own) == len(runs) else f"In {_runs(own)}: {caveat}" for caveat, own in holders.items()]
 
 
 def _kind(gain: Gain) -> str:

@@ -10,7 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from fl_aver.results import wording
-from fl_aver.results.comparison import choice, compare, outcome, run_names, run_settings, short_keys, varied_settings
+from fl_aver.results.comparison import (
+    all_caveats,
+    choice,
+    compare,
+    outcome,
+    run_names,
+    run_settings,
+    short_keys,
+    varied_settings,
+)
 from fl_aver.results.differences import Comparison, comparisons
 from fl_aver.results.run import Run
 from fl_aver.results.setup import guarantee, setup_line
@@ -134,5 +143,5 @@ def print_comparison(runs: Sequence[Run]) -> None:
         console.print(_text(line))
     for job in failed_jobs(runs):
         console.print(_text(job.sentence, "red"))
-    for caveat in dict.fromkeys(caveat for run in runs for caveat in wording.caveats(run)):
+    for caveat in all_caveats(runs):
         console.print(_text(caveat, "yellow"))

@@ -110,3 +110,10 @@ def test_no_pick_favours_the_weaker_guarantee(tmp_path, other):
 def test_saved_models_are_not_told_to_add_validation_data(tmp_path):
     runs = [made_up.write(tmp_path / name, {"predictions": decisions(1).assign(arm="model")}) for name in "ab"]
     assert choice(runs) == (None, "Saved models are scored without validation data, so none is picked.")
+
+
+def test_a_caveat_of_some_runs_says_which(tmp_path):
+    skipped = {"a": [], "b": [{"path": "a.wav", "reason": "empty"}]}
+    runs = [made_up.write(tmp_path / name, {}, skipped=files) for name, files in skipped.items()]
+    shared, own = comparison_report(runs).caveats
+    assert shared.startswith("The corpus is synthetic") and own.startswith("In run b: 1 file skipped")
