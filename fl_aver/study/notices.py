@@ -13,7 +13,7 @@ _GB_PER_ROW = 0.8e-6
 
 def followed_columns(study: Study, population: Population) -> Iterator[str]:
     if isinstance(study.partition, Auto) and population.sites:
-        yield f"The corpus names {population.scored_clients} sites, and each is tested on its own recordings."
+        yield f"The corpus names its sites ({population.scored_clients}), and each is tested on its own recordings."
     if study.split.suited_to(population.listing.utterances) is not study.split:
         yield "The corpus marks its own test subset, so that is used. Set split to draw another."
 

@@ -27,8 +27,10 @@ SMALL_SITE, LABELS_A_CLASS = 160, 5
 RECIPE = ("experiment=best", "video=none")
 
 
-def manifest(path: Path, train: Iterable[Utterance], test: Iterable[Utterance] = ()) -> list[str]:
-    path.parent.mkdir(parents=True, exist_ok=True)
+def manifest(out: Path, train: Iterable[Utterance], test: Iterable[Utterance] = ()) -> list[str]:
+    """Always the same file, so that each recording is looked at for copies once."""
+    out.mkdir(parents=True, exist_ok=True)
+    path = out / "takes.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         rows = [
             (u.audio, u.speaker, u.emotion, u.client, s) for s, us in (("train", train), ("test", test)) for u in us
@@ -46,7 +48,7 @@ def small(folds: Sequence[dict[str, Holding]], out: Path) -> pd.DataFrame:
     for number, fold in enumerate(folds):
         stream = random_stream("small sites", number)
         train = [u for holding in fold.values() for u in shuffled(holding.train, stream)[:SMALL_SITE]]
-        corpus = manifest(out / f"{number}.csv", train, [u for holding in fold.values() for u in holding.test])
+        corpus = manifest(out, train, [u for holding in fold.values() for u in holding.test])
         tables.append(
             per_client(api.simulate(study(out / str(number), corpus, "arms=[local,federated]", "refit=false")))
         )
@@ -57,7 +59,7 @@ def adapt(folds: Sequence[dict[str, Holding]], out: Path) -> pd.DataFrame:
     rows = []
     for site in folds[0]:
         others = [u for name, holding in folds[0].items() if name != site for u in holding.utterances]
-        theirs = study(out / site / "others", manifest(out / site / "others.csv", others), "arms=[federated]")
+        theirs = study(out / site / "others", manifest(out, others), "arms=[federated]")
         model = api.simulate(theirs).folder
         for number, fold in enumerate(folds):
             here, holding = out / site / str(number), fold[site]
@@ -72,12 +74,12 @@ def adapt(folds: Sequence[dict[str, Holding]], out: Path) -> pd.DataFrame:
                 "unadapted": labelled,
             }
             for name, takes in given.items():
-                corpus, used = manifest(here / f"{name}.csv", takes, holding.test), here / f"model-{name}"
+                corpus, used = manifest(out, takes, holding.test), here / f"model-{name}"
                 if name != "unadapted":
                     api.adapt(model, used, study(here, corpus))
                 run = api.evaluate(model if name == "unadapted" else used, study(here / name, corpus))
                 rows.append((site, name, run.score("model")))
-            corpus = manifest(here / "alone.csv", labelled, holding.test)
+            corpus = manifest(out, labelled, holding.test)
             rows.append(
                 (
                     site,
