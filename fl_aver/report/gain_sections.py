@@ -67,7 +67,7 @@ def _differences(run: Run) -> Table:
     gains.loc[notes != "", ["low", "high"]] = np.nan
     table = titled(gains[["branch", "arm", "baseline", "metric", *GAIN_TITLES]], GAIN_TITLES)
     table = table.assign(Note=notes) if any(notes) else table
-    return Table("gains", "Every arm against every other, in points.", table, GAIN_FORMATS, folded=True, keys=4)
+    return Table("gains", "Differences between arms, in points.", table, GAIN_FORMATS, folded=True, keys=4)
 
 
 def _with_windows(run: Run, scores: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -12,6 +12,8 @@ from fl_aver.results.verdict import verdict
 
 def run_report(run: Run) -> Report:
     scored = [gain_sections.by_branch, gain_sections.by_client]
+    if run.protocol.get("own_test_sets"):
+        scored.reverse()  # Each site looks for its own gain first.
     # A coordinator may have its sites' scores without their counts.
     scored += [error_sections.by_emotion, error_sections.calibration] if len(run.decisions) else []
     always = [training_sections.training, training_sections.data, projections.embeddings, training_sections.membership]

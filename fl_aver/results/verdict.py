@@ -121,7 +121,7 @@ def _least_gain(run: Run) -> str | None:
     gains = per_client(run)["gain"].dropna()
     if len(gains) < 2:
         return None
-    ahead = f"{(gains > 1e-12).sum():,} of {len(gains):,} clients gain"
+    ahead = f"{(gains > 1e-12).sum():,} of {len(gains):,} clients score higher than alone"
     return f"{ahead}. The least gain is {points(gains.min())} points, at {client_title(str(gains.idxmin()))}."
 
 

@@ -250,3 +250,10 @@ def test_a_saved_models_report_does_not_speak_of_federation(tmp_path):
     page, _ = reported(made_up.write(tmp_path, frames, config={"model": "/labs/mine/model"}))
     assert "The saved model scores a UAR" in page and "saved in mine/model" in page
     assert not re.search("federat|not trained", page, re.IGNORECASE)
+
+
+def test_sites_come_first(tmp_path):
+    protocol = {"corpus": "Sites", "classes": made_up.EMOTIONS, "own_test_sets": True}
+    page, _ = reported(made_up.write(tmp_path, protocol=protocol))
+    assert re.findall(r"<h2[^>]*>(.*?)</h2>", page)[:2] == ["Sites", "Branches and fusion"]
+    assert "3 of 3 clients score higher than alone" in page
