@@ -1,6 +1,9 @@
 """`python -m fl_aver.simulate [-m] OVERRIDES` runs a study, or a sweep of studies."""
 
 import argparse
+import shlex
+import shutil
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -46,9 +49,22 @@ def _prepared(options: argparse.Namespace) -> Callable[[], None]:
     def run_and_show() -> None:
         run = simulate(study)
         print_run(run)
-        print(f"Report: {run.folder / REPORT}")
+        print(f"Report: {run.folder / REPORT}", flush=True)
+        if study.dataset.synthetic:
+            _suggest_next_command()
 
     return run_and_show
+
+
+def _suggest_next_command() -> None:
+    # scripts/run does not put its environment on the PATH.
+    command = "fl-aver simulate" if shutil.which("fl-aver") else f"{shlex.quote(sys.executable)} -m fl_aver.simulate"
+    print(
+        "\nNext, file your own clips as recordings/SPEAKER/EMOTION/FILE, and try the model that we recommend:",
+        f"  {command} experiment=best dataset=folder dataset.root=recordings",
+        sep="\n",
+        file=sys.stderr,
+    )
 
 
 if __name__ == "__main__":
