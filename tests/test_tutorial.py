@@ -60,6 +60,7 @@ def test_the_tutorial_leads_from_recordings_to_an_adapted_model(tmp_path, monkey
     assert api.read_run("outputs/check").predictions.utterance.nunique() == 30
     assert "UAR" in printed["adapt"]
     assert printed["predict"].count(".mp4") == 30
+    assert "(audio: anger" in printed["predict"] and "(audio: sadness" in printed["predict"]
 
 
 def test_the_notebook_runs(tiny_overrides, tmp_path, monkeypatch):
