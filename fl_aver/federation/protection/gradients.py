@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fl_aver.corpus.utterance import grouped
 from fl_aver.federation.protection.units import Units, clipping_factor
 from fl_aver.models.network import Network
 from fl_aver.tensors import Tensors
@@ -20,6 +21,8 @@ COUNT, COUNTED = "units", 0.1
 _ROOM = (1 - COUNTED**2) ** 0.5
 _BATCH = 256
 _GRADIENT_BATCH = 32
+# As many as a take has with its perturbed copies.
+_FEW_WINDOWS = 32
 
 
 def trainable(network: Network) -> dict[str, nn.Parameter]:
@@ -33,13 +36,14 @@ def is_linear(network: Network) -> bool:
 
 def clipped_gradients(network: Network, units: Units, longest: float) -> Tensors:
     totals = {name: torch.zeros_like(parameter, dtype=torch.float64) for name, parameter in trainable(network).items()}
-    at_once = is_linear(network)
-    if single := [indices for indices in units.windows if at_once and len(indices) == 1]:
-        for batch in units.batches(np.concatenate(single), _BATCH):
-            _add_single_windows(totals, network, *batch, longest)
-    for indices in units.windows:
-        if not at_once or len(indices) > 1:
-            _add_unit(totals, network, units, indices, longest)
+    linear = is_linear(network)
+    for size, alike in grouped(units.windows, len).items():
+        if linear and size <= _FEW_WINDOWS:
+            for batch in units.batches(np.concatenate(alike), _BATCH // size * size):
+                _add_small_units(totals, network, *batch, size, longest)
+        else:
+            for indices in alike:
+                _add_unit(totals, network, units, indices, longest)
     sums = {name: _ROOM * total.cpu().numpy() for name, total in totals.items()}
     return sums | {COUNT: np.array([COUNTED * len(units.windows)])}
 
@@ -68,10 +72,12 @@ def _differentiable(network: Network) -> Iterator[None]:
         yield
 
 
-def _add_single_windows(
-    totals: dict[str, Tensor], network: Network, windows: Tensor, labels: Tensor, longest: float
+def _add_small_units(
+    totals: dict[str, Tensor], network: Network, windows: Tensor, labels: Tensor, size: int, longest: float
 ) -> None:
-    """A linear head's gradient is the outer product of its input and its error, so its length needs no product."""
+    """For units of `size` windows each. A linear head's gradient is a sum of outer products of inputs and errors, so
+    its length follows from their inner products.
+    """
     features = network.embed(windows)
     scores = network.head(features).requires_grad_()
     with torch.enable_grad():
@@ -79,9 +85,12 @@ def _add_single_windows(
         losses = torch.vmap(network.loss)(scores[:, None], labels[:, None])
         (errors,) = torch.autograd.grad(losses.sum(), scores)
     # In 32 bits, a tiny error times a huge input could pass for a length of zero.
-    errors, features = errors.double(), features.to(torch.float64, copy=True)
-    lengths = errors.norm(dim=1) * (features.norm(dim=1).square() + 1).sqrt()
+    errors, features = errors.double() / size, features.to(torch.float64, copy=True)
+    unit_errors, unit_features = errors.unflatten(0, (-1, size)), features.unflatten(0, (-1, size))
+    terms = (unit_errors @ unit_errors.mT) * (unit_features @ unit_features.mT + 1)
+    # Terms may cancel, and rounding must never make a gradient look shorter than it is.
+    lengths = (terms.sum(dim=(1, 2)) + 1e-10 * terms.abs().sum(dim=(1, 2))).sqrt()
     factors = lengths.new_tensor([clipping_factor(length, longest) for length in lengths.tolist()])
-    errors = errors.nan_to_num(0, 0, 0) * factors[:, None]
+    errors = errors.nan_to_num(0, 0, 0) * factors.repeat_interleave(size)[:, None]
     totals["head.weight"] += errors.T @ features.nan_to_num_(0, 0, 0)
     totals["head.bias"] += errors.sum(dim=0)

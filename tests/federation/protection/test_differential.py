@@ -71,7 +71,7 @@ def test_one_unit_moves_the_unnoised_sum_by_no_more_than_the_noise_assumes(tiny_
 @pytest.mark.parametrize("wild", [1.0, 1e12, 1e30, np.inf, np.nan])
 def test_the_quick_path_of_a_linear_head_is_exact_and_bounds_wild_features(tiny_study, monkeypatch, wild):
     utterances = Rig(tiny_study()).clients[0].holdings[0, 0].train[:6]
-    windows = list(np.random.default_rng(0).normal(size=(6, 1, 8)).astype(np.float32))
+    windows = [np.random.default_rng(n).normal(size=(3 - n % 3, 8)).astype(np.float32) for n in range(6)]
     windows[0] = windows[0] * np.float32(wild)
     network = LinearHead(8, 3).eval()
     network.class_weights.copy_(torch.tensor([0.1, 1, 3]))
