@@ -15,7 +15,8 @@ def suggestion(wrong: str, valid: Iterable[str]) -> str:
     names = sorted(valid)
     if nearest := get_close_matches(wrong, names, n=1, cutoff=0.7):
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    rest = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return f"Choose from: {', '.join(names[:20])}{rest}."
 
 
 def describe_failure(error: BaseException) -> str | None:

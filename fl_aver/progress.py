@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TypeVar
 
@@ -28,6 +30,30 @@ _changing = threading.Lock()
 # Bars of work that runs side by side are not nested.
 _nested = ContextVar("nested", default=False)
 
+# Slower work always leaves its line, so that a log shows that a long study is alive.
+_QUICK_SECONDS = 30
+
+
+@dataclass
+class _Repeats:
+    seen: set[str] = field(default_factory=set)
+    merged: list[str] = field(default_factory=list)
+
+
+_repeats: ContextVar[_Repeats | None] = ContextVar("repeats", default=None)
+
+
+@contextmanager
+def merging_repeats(work: str) -> Iterator[None]:
+    """Quick bars whose description has had a line share one at the end, which counts them as `work`."""
+    token = _repeats.set(repeats := _Repeats())
+    try:
+        yield
+    finally:
+        _repeats.reset(token)
+    if repeats.merged:
+        console.print(f"{work}: {len(repeats.merged)} done")
+
 
 def track(items: Iterable[T], description: str, total: int, done: int = 0) -> Iterator[T]:
     """Shows a bar while `items` are used. Bars may nest, and each outermost one leaves a line, in a log file too."""
@@ -41,10 +67,19 @@ def track(items: Iterable[T], description: str, total: int, done: int = 0) -> It
             yield item
             _bars.advance(task)
         if outermost:
-            console.print(f"{description}: {total} done in {perf_counter() - start:.1f} s")
+            _leave_line(description, total, perf_counter() - start)
     finally:
         _nested.set(not outermost)
         with _changing:
             _bars.remove_task(task)
             if not _bars.tasks and not _bars.disable:
                 _bars.stop()
+
+
+def _leave_line(description: str, total: int, seconds: float) -> None:
+    if repeats := _repeats.get():
+        if description in repeats.seen and seconds < _QUICK_SECONDS:
+            repeats.merged.append(description)
+            return
+        repeats.seen.add(description)
+    console.print(f"{description}: {total} done in {seconds:.1f} s")

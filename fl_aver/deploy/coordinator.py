@@ -31,7 +31,7 @@ from fl_aver.federation.transport.registry import Registry
 from fl_aver.federation.transport.server import Server
 from fl_aver.hashing import digest
 from fl_aver.processor import resolve_device
-from fl_aver.progress import console
+from fl_aver.progress import console, merging_repeats
 from fl_aver.results.run import Run
 from fl_aver.settings import plain
 from fl_aver.study.config import Study
@@ -69,7 +69,8 @@ def lead(grid: StudyGrid, study: Study) -> Run:
         start = time.perf_counter()
         plan = plan_of(study, agreed.classes, agreed.alone)
         jobs = [job for found in plan.values() for job in found]
-        outcomes = serve(grid, jobs, workspace.cache_dir, workspace.device)
+        with merging_repeats("Further trainings"):
+            outcomes = serve(grid, jobs, workspace.cache_dir, workspace.device)
         answers = _conclude(grid, study, workspace, outcomes, sites)
         if behind := [site for site, answer in answers.items() if _is_behind(answer)]:
             console.print(f"Sending {', '.join(behind)} what was missed.")

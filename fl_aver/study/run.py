@@ -14,7 +14,7 @@ from fl_aver.federation.job import Job
 from fl_aver.federation.server_app import Outcome, serve
 from fl_aver.federation.simulation.threads import meanwhile
 from fl_aver.processor import resolve_device
-from fl_aver.progress import console
+from fl_aver.progress import console, merging_repeats
 from fl_aver.results.folder import Run, save_run, scored_run
 from fl_aver.results.tables import Tables
 from fl_aver.settings import plain
@@ -69,7 +69,7 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
     caveats = list(notices.excess_counts(study, population.scored_clients))
     for notice in (*notices.followed_columns(study, population), *caveats, *notices.large_tables(study, population)):
         console.print(notice)
-    with _timed(timings, "training"):
+    with _timed(timings, "training"), merging_repeats("Further trainings"):
         plan = plan_jobs(study, population.classes, population.folds, population.sites)
         plan |= plan_others(study, population) | plan_refit(study, population.classes, population.sites)
         calibrations = plan_calibrations(study, plan)

@@ -81,7 +81,7 @@ def meanwhile(call: Callable[[], T], threads: int) -> Iterator[Callable[[], T]]:
         return
     stop = threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(run_until, stop, call)
+        future = pool.submit(copy_context().run, partial(run_until, stop, call))
         future.add_done_callback(lambda done: stop.set() if done.exception() else None)
         try:
             with stopping_at(stop):
