@@ -15,6 +15,8 @@ app, *nodes = sys.argv[1:]
 home = Path(app).with_name("flwr")
 home.mkdir(exist_ok=True)
 os.environ |= {"FLWR_HOME": str(home), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+# Or Ray would wait for good at the address that an earlier `ray start` left behind.
+os.environ["RAY_ADDRESS"] = "local"
 if nodes:
     (home / "config.toml").write_text(
         '[superlink]\ndefault = "lab"\n[superlink.lab]\naddress = "127.0.0.1:8000"\ninsecure = true\n'

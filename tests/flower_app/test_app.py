@@ -25,7 +25,7 @@ def write_app(*arguments):
 def flwr_run(folder, *nodes):
     contained = LOOPBACK_ONLY, "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"
     command = [*contained, sys.executable, "-m", "tests.flower_app.stock_flower", folder, *nodes]
-    subprocess.run(command, cwd=ROOT, check=True, timeout=900, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    subprocess.run(command, cwd=ROOT, check=True, timeout=400, env=os.environ | {"PYTHONPATH": str(ROOT)})
 
 
 @offline
