@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fl_aver.files import write_json
-from fl_aver.results.differences import comparisons
-from fl_aver.results.run import Run
+
+if TYPE_CHECKING:
+    from fl_aver.results.run import Run
 
 SUMMARY = "summary.json"
 PLAN = "sweep.json"
@@ -27,7 +28,9 @@ class FailedJob:
         return f"Job {self.run}{f' ({self.overrides})' if self.overrides else ''} failed: {self.reason}"
 
 
-def write_summary(folder: Path, runs: Sequence[Run], failed: Iterable[FailedJob]) -> None:
+def write_summary(folder: Path, runs: Sequence["Run"], failed: Iterable[FailedJob]) -> None:
+    from fl_aver.results.differences import comparisons  # Loads pandas, which checking a sweep can do without.
+
     names = [run.folder.name for run in runs]
     compared = [
         {"run": names[one.run], "baseline": names[one.baseline], "gain": one.gain.gain}
@@ -51,7 +54,7 @@ def job_folders(folder: Path) -> list[Path]:
     return sorted((job for job in folder.glob("*/") if job.name.isdecimal()), key=lambda job: int(job.name))
 
 
-def failed_jobs(runs: Sequence[Run]) -> list[FailedJob]:
+def failed_jobs(runs: Sequence["Run"]) -> list[FailedJob]:
     """Those of the sweeps that these runs belong to. A sweep that was stopped has left no reasons."""
     found = []
     sweeps = dict.fromkeys(run.folder.resolve().parent for run in runs)

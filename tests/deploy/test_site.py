@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from flwr.app import ConfigRecord
 
-from fl_aver.corpus.splits import SpeakerIndependent
+from fl_aver.corpus.splits import SpeakerDependent
 from fl_aver.deploy.rules import Declined, Rules, read_rules
 from fl_aver.deploy.terms import plan_of, terms_of
 from fl_aver.deploy.vetting import vet
@@ -169,10 +169,10 @@ def test_an_errors_text_stays_at_the_site(labs, monkeypatch, capsys, kind):
     def fail(_split, utterances, _seed):
         raise kind(f"{utterances[0].speaker} in {utterances[0].audio}")
 
-    monkeypatch.setattr(SpeakerIndependent, "test_sets", fail)
+    monkeypatch.setattr(SpeakerDependent, "test_sets", fail)
     labs.join("a")
     with pytest.raises(UserError, match="The reason stays at the site"):
-        labs.run("split=speaker_independent")
+        labs.run()
     assert "SECRET-01" in capsys.readouterr().err
     assert not any(b"SECRET" in sent for _, _, sent in labs.sent)
 

@@ -50,6 +50,7 @@ def test_supernodes_are_real_sites_with_rules_of_their_own(labs, recordings, tmp
         "app",
         "--site=a",
         "--site=b",
+        *labs.audio,
         *STUDY,
         *settings,
         "federation.patience=600",

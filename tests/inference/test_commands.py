@@ -190,8 +190,10 @@ def test_a_text_model_reads_text_files(tmp_path):
     assert ("UTF-8" in legacy["error"], "limit" in long["error"], blank["emotion"]) == (True, True, None)
 
 
-def test_the_small_install_in_the_docs_keeps_to_the_projects_requirements():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    listed = re.findall(r"'(.+?)'", re.search(r"pip install ('.*)", (ROOT / "docs/predict.md").read_text())[1])
-    assert len(listed) > 5
-    assert set(listed) <= {*project["dependencies"], *project["optional-dependencies"]["export"]}
+def test_the_small_install_finds_each_of_its_packages_among_the_projects_requirements():
+    script = (ROOT / "scripts/setup-edge").read_text()
+    names = "|".join(re.findall(r"required '?([\w|-]+)", script)).split("|")
+    lookup = f"{re.search(r'^required.*', script, re.MULTILINE)[0]}; required '{'|'.join(names)}'"
+    found = subprocess.check_output(["sh", "-c", lookup], cwd=ROOT, text=True).split()
+    assert len(found) == len(names) > 5
+    assert set(found) <= set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
