@@ -19,7 +19,7 @@ _NUMERIC_LIBRARIES = (
     "flwr",
     "numpy",
     "onnxruntime",
-    "opencv-python-headless",
+    "opencv-contrib-python-headless",
     "silero-vad",
     "torch",
     "torchaudio",

@@ -6,12 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -55,7 +52,7 @@ def merging_repeats(work: str) -> Iterator[None]:
         console.print(f"{work}: {len(repeats.merged)} done")
 
 
-def track(items: Iterable[T], description: str, total: int, done: int = 0) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int, done: int = 0) -> Iterator[T]:
     """Shows a bar while `items` are used. Bars may nest, and each outermost one leaves a line, in a log file too."""
     outermost, start = not _nested.get(), perf_counter()
     _nested.set(True)

@@ -4,14 +4,12 @@ import dataclasses
 import pkgutil
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, Self, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, Self, cast, dataclass_transform
 
 import pydantic
 from pydantic import BeforeValidator, Field, PlainSerializer
 
 from fl_aver.errors import UserError
-
-T = TypeVar("T")
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Whole = Annotated[int, Field(ge=0, strict=True)]
@@ -23,7 +21,7 @@ _RULES = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_i
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
-def settings(cls: type[T]) -> type[T]:
+def settings[T](cls: type[T]) -> type[T]:
     """Makes a frozen dataclass whose fields are checked against their annotations.
 
     Args:

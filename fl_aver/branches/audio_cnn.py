@@ -15,7 +15,7 @@ class AudioCnn(Branch):
     def front_end(self) -> Spectrograms:
         return Spectrograms()
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.audio_cnn import AudioCnnNetwork
 
         return AudioCnnNetwork(classes)

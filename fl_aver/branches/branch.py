@@ -25,7 +25,7 @@ class Branch(Plugin, ABC):
     def front_end(self) -> FrontEnd: ...
 
     @abstractmethod
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         """A new network, drawn from PyTorch's seeded generator. `pretrained=False` is for loading a saved model."""
 
     @property

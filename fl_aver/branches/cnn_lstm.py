@@ -15,7 +15,7 @@ class CnnLstm(TextBranch):
     def front_end(self) -> HashedWords:
         return HashedWords(recogniser=self.recogniser, language=self.language)
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.cnn_lstm import CnnLstmNetwork
 
         return CnnLstmNetwork(classes)

@@ -20,7 +20,7 @@ class Dagan(Generator):
     def front_end(self) -> FaceSequences:
         return self.faces
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.dagan import DaganNetwork
 
         return DaganNetwork()
@@ -46,7 +46,7 @@ class FerLstm(VideoBranch, Generating):
     def front_end(self) -> FaceSequences:
         return FaceSequences(size=self.size, length=self.length, sequences=self.sequences, cropped=self.cropped)
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.fer_lstm import FerLstmNetwork
 
         return FerLstmNetwork(self.size, classes, transforms=self.augmentation == "transforms")

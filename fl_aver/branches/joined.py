@@ -43,7 +43,7 @@ class Joined(Branch):
                 window[0, place] = _summary(rows[modality], self.width)
         return window[:0] if np.isnan(window).all() else window
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.dense import DenseNetwork
 
         shape = len(self.modalities), self.width

@@ -31,7 +31,7 @@ class LinearBranch(Branch):
     def descends(self) -> bool:
         return self.solver == "descent"
 
-    def linear_head(self, features: int, classes: int) -> "Network":
+    def linear_head(self, features: int, classes: int) -> Network:
         from fl_aver.models.discriminant import Discriminant, DiscriminantHead
         from fl_aver.models.linear_head import LinearHead
 

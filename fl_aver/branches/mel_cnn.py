@@ -15,7 +15,7 @@ class MelCnn(Branch):
     def front_end(self) -> MelSegments:
         return MelSegments()
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.mel_cnn import MelCnnNetwork
 
         return MelCnnNetwork(BANDS, classes)

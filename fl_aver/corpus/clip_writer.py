@@ -59,12 +59,12 @@ def _picture_packets(
 ) -> list[av.Packet]:
     step = median([later[0] - earlier[0] for earlier, later in pairwise(pictures)] or [0.04])
     track = cast(av.VideoStream, output.add_stream(codec, Fraction(1 / step).limit_denominator(1001)))
-    track.height, track.width = (side // 2 * 2 for side in pictures[0][1].shape[:2])
-    track.codec_context.thread_count = 1
+    track.cctx.height, track.cctx.width = (side // 2 * 2 for side in pictures[0][1].shape[:2])
+    track.cctx.thread_count = 1
     if codec == "libx264":
-        track.codec_context.time_base = TICK
+        track.cctx.time_base = TICK
         # With AVX-512, libx264 otherwise writes other bytes each time.
-        track.codec_context.options = {"preset": "veryfast", "crf": "18", "x264-params": "cpu-independent=1"}
+        track.cctx.options = {"preset": "veryfast", "crf": "18", "x264-params": "cpu-independent=1"}
     packets = []
     for time, picture in pictures:
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")

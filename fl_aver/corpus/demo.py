@@ -101,7 +101,7 @@ def _complete(folder: Path, utterances: list[Utterance]) -> None:
 def _lacking(record: Path, utterances: list[Utterance]) -> list[Utterance]:
     try:
         known = dict(json.loads(record.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return utterances
     return [each for each in utterances if not each.video[0].is_file() or known.get(each.id) != _checksum(each)]
 

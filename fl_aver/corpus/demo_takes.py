@@ -4,8 +4,6 @@ A take is its emotion's prototype, plus the speaker's own way of showing it, plu
 purpose: a client's few takes leave it something to gain from the others.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -13,7 +11,7 @@ from fl_aver.corpus.clip_writer import write_clip
 from fl_aver.corpus.utterance import Utterance
 from fl_aver.hashing import random_stream
 
-Random: TypeAlias = np.random.Generator
+type Random = np.random.Generator
 
 RATE = 22_050
 FRAME_STEP = 0.16

@@ -69,5 +69,5 @@ def _sealed(content: str, status: os.stat_result) -> str:
 def _recall(memo_file: Path) -> dict[str, object]:
     try:
         return dict(json.loads(memo_file.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}

@@ -28,7 +28,7 @@ class Partition(Plugin, ABC):
     def assign(self, pool: Holding, clients: int, stream: np.random.Generator) -> dict[str, str]:
         """The name of the client that holds each utterance of the pool, by the utterance's id."""
 
-    def suited_to(self, utterances: Sequence[Utterance]) -> "Partition":
+    def suited_to(self, utterances: Sequence[Utterance]) -> Partition:
         """The partition that is in fact used for these utterances."""
         return self
 

@@ -6,10 +6,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from fl_aver.corpus.utterance import T, Utterance, grouped
+from fl_aver.corpus.utterance import Utterance, grouped
 
 
-def shuffled(items: Iterable[T], stream: np.random.Generator) -> list[T]:
+def shuffled[T](items: Iterable[T], stream: np.random.Generator) -> list[T]:
     listed = list(items)
     return [listed[index] for index in stream.permutation(len(listed))]
 

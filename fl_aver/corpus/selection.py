@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from fl_aver.corpus.labels import classes_of, emotion_key, mapping_note
 from fl_aver.corpus.names import matching, natural, some, speaker_key, spelling_key, spellings
@@ -11,8 +10,6 @@ from fl_aver.corpus.reader import Corpus
 from fl_aver.corpus.utterance import NO_SPEAKER, UNLABELLED, Listing, Skipped, Utterance, grouped, names_speakers
 from fl_aver.corpus.votes import by_majority, majority
 from fl_aver.errors import UserError
-
-Name = TypeVar("Name", bound=str)
 
 _NO_EMOTION = "has no emotion"
 _LEFT_OUT = " (left out)"
@@ -32,7 +29,7 @@ def select(corpus: Corpus, unlabelled: bool = False) -> Listing:
     return _speakers_by_client(_narrowed(corpus, named, unlabelled))
 
 
-def select_parts(
+def select_parts[Name: str](
     parts: Mapping[Name, Corpus], labels: Mapping[str, str | None] | None, place: str
 ) -> dict[Name, Listing]:
     """Selects from each part by its own settings, then maps the classes of all. `place` names a part in a message."""

@@ -55,7 +55,7 @@ class Split(Plugin, ABC):
         """False where the test utterances are named. Those are then looked up among all sites at once."""
         return not self.test_speakers
 
-    def suited_to(self, utterances: Sequence[Utterance]) -> "Split":
+    def suited_to(self, utterances: Sequence[Utterance]) -> Split:
         """The split that is in fact used for these utterances."""
         untouched = (self.test, self.folds, self.test_speakers) == (_USUAL_TEST, None, None)
         if self.follow_subsets and untouched and any(u.subset == "test" for u in utterances):

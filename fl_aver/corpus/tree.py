@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fl_aver.corpus.defects import defect, unreadable
-from fl_aver.corpus.utterance import Skipped, T, grouped
+from fl_aver.corpus.utterance import Skipped, grouped
 from fl_aver.errors import UserError
 
 AUDIO = frozenset(
@@ -74,7 +74,7 @@ class Tree:
                 else:
                     yield path
 
-    def parsed(self, suffixes: Collection[str], parse: Callable[[Path], T | None], form: str) -> dict[T, list[Path]]:
+    def parsed[T](self, suffixes: Collection[str], parse: Callable[[Path], T | None], form: str) -> dict[T, list[Path]]:
         """The files of each take. `parse` names a file's take, or gives None for one that does not fit `form`."""
         takes = grouped(self.having(suffixes), parse)
         for path in takes.get(None, ()):

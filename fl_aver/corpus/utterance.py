@@ -3,10 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
-
-K = TypeVar("K")
-T = TypeVar("T")
+from typing import Literal, NamedTuple
 
 Modality = Literal["audio", "video", "text"]
 Subset = Literal["train", "validation", "test"]
@@ -97,7 +94,7 @@ def names_speakers(utterances: Iterable[Utterance]) -> bool:
     return any(utterance.speaker != NO_SPEAKER for utterance in utterances)
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     """The items of each key, in the order in which they came."""
     groups: dict[K, list[T]] = {}
     for item in items:

@@ -53,7 +53,7 @@ class SiteClient(Client):
     def shares(self, training: Training, subset: Subset) -> bool:
         return bool(self._readable(training, self._not_withheld(training, subset)))
 
-    def held_to(self, groups: TakeGroups, trainings: Sequence[Training]) -> "SiteClient":
+    def held_to(self, groups: TakeGroups, trainings: Sequence[Training]) -> SiteClient:
         def turn(training: Training) -> tuple[bool, int]:
             """The refit costs a fold no takes, and a take without a face costs no other its place."""
             return training.fold == REFIT, len(self._readable(training, self.holding(training).utterances))

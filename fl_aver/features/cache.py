@@ -76,7 +76,7 @@ class FeatureCache:
         modality = self.front_end.modality
         return self._entry(utterance).reason if modality in utterance.content else f"no {modality}"
 
-    def store_encoder(self) -> "nn.Module | None":
+    def store_encoder(self) -> nn.Module | None:
         """Builds the front end's encoder, if it has one. A saved model copies it from here, and needs no download."""
         if (encoder := self.front_end.encoder()) is not None:
             save_tensors(self.encoder_file, {name: value.numpy() for name, value in encoder.state_dict().items()})

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import av
 from av.container import InputContainer
@@ -14,8 +13,6 @@ from av.stream import Disposition, Stream
 from fl_aver.corpus.defects import defect, unreadable
 from fl_aver.features.front_end import BrokenMedia
 from fl_aver.features.truncation import TRUNCATED, check_ending, runs_past_its_header
-
-Track = TypeVar("Track", av.AudioStream, av.VideoStream)
 
 MAX_PIXELS = 8192 * 6144
 MAX_CHANNELS = 8
@@ -164,7 +161,7 @@ def opened(path: Path, limit: Limit) -> Iterator[Media]:
             if head.startswith(b"RIFF") and head[8:12] == b"WAVE" and runs_past_its_header(file, size):
                 options["ignore_length"] = "1"
             file.seek(0)
-            with av.open(file, "r", options=options, metadata_errors="replace") as container:
+            with av.open(file, "r", options=options) as container:
                 if not container.streams:
                     raise BrokenMedia(UNREADABLE)
                 known = container.duration and _format(container) in STATED_LENGTH
@@ -201,7 +198,7 @@ def _options(head: bytes) -> dict[str, str]:
     return options
 
 
-def _by_preference(tracks: Sequence[Track]) -> list[Track]:
+def _by_preference[Track: (av.AudioStream, av.VideoStream)](tracks: Sequence[Track]) -> list[Track]:
     """Those that can be decoded, the default one first."""
     usable = [track for track in tracks if track.codec_context is not None]
     if tracks and not usable:

@@ -19,12 +19,12 @@ class Face:
         """Left, top, width and height. It may reach past the picture's edges."""
         return self.x - self.size / 2, self.y - self.size / 2, self.size, self.size
 
-    def moved(self, right: float, down: float) -> "Face":
+    def moved(self, right: float, down: float) -> Face:
         """Shifted along the face's own axes, by shares of its size."""
         shift = complex(right, down) * self.size * np.exp(1j * np.radians(self.roll))
         return replace(self, x=float(self.x + shift.real), y=float(self.y + shift.imag))
 
-    def overlaps(self, other: "Face") -> bool:
+    def overlaps(self, other: Face) -> bool:
         """Whether the centre of one lies on the other."""
         return max(abs(self.x - other.x), abs(self.y - other.y)) < max(self.size, other.size) / 2
 

@@ -63,7 +63,7 @@ class FrontEnd(Plugin, ABC):
         """Perturbed inputs, cached beside the others and used for training alone."""
         return iter(())
 
-    def encoder(self, pretrained: bool = True) -> "nn.Module | None":
+    def encoder(self, pretrained: bool = True) -> nn.Module | None:
         """Maps one batch from `cut` to windows of one shape. `pretrained=False` is for loading a saved model."""
         return None
 
@@ -76,7 +76,7 @@ class FrontEnd(Plugin, ABC):
         """Identifies the encoder's weights for the cache, without building it."""
         return None
 
-    def cached_as(self) -> "FrontEnd":
+    def cached_as(self) -> FrontEnd:
         """A front end with the same `cut`, whose windows hold this one's. All that name it share one extraction."""
         return self
 

@@ -94,7 +94,7 @@ def _motion(recording: Recording) -> np.ndarray:
     # Each step is folded in with signs and an order of its own, which keeps the angle between two videos.
     stream = np.random.default_rng(0)
     folded = sum(stream.permutation(change) * stream.choice((-1, 1), LENGTH) for change in changes)
-    return folded / np.std(folded)
+    return np.asarray(folded) / np.std(folded)
 
 
 def _moves_the_same(one: np.ndarray, other: np.ndarray) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, repeat, zip_longest
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from av.video.reformatter import VideoReformatter
@@ -17,8 +17,6 @@ from fl_aver.features.decoding import Chunk, chosen_frames, joined, sound_chunks
 from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal
 from fl_aver.features.signals import Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
 from fl_aver.features.spans import Frames, Sound, affordable_step, frames_in, intact, sound_in
-
-T = TypeVar("T")
 
 # The decoded pictures that one stretch may hold. Past this, it keeps fewer a second.
 STRETCH_BYTES = 100e6
@@ -166,7 +164,7 @@ def _split(chunks: Iterator[Chunk], seconds: float) -> Iterator[tuple[int, Chunk
             time, samples = time + room / rate, samples[:, room:]
 
 
-def _grouped(numbered: Iterator[tuple[int, T]], seconds: float) -> Iterator[list[T]]:
+def _grouped[T](numbered: Iterator[tuple[int, T]], seconds: float) -> Iterator[list[T]]:
     """One list for each stretch from the first on, empty where the track has a gap."""
     current = 0
     items: list[T] = []

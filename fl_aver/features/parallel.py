@@ -3,16 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from fl_aver.corpus.utterance import Utterance
 from fl_aver.features.front_end import Recording
 from fl_aver.processor import cores
 
-T = TypeVar("T")
 
-
-def for_each(
+def for_each[T](
     work: Callable[[Utterance, Recording], T], takes: Iterable[tuple[Utterance, Recording]]
 ) -> Iterator[tuple[Utterance, T]]:
     """Each take with its result, in order. One take per core."""

@@ -14,6 +14,7 @@ REVISIONS = {
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     "timm/mobilenetv2_100.ra_in1k": "5afa12513b048c79b9147a5d210e9bdc50035481",
 }
+_DAY_SECONDS = 86_400
 
 
 def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
@@ -26,8 +27,10 @@ def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
     if local.exists() or local.is_absolute() or source.startswith(".") or local.suffix == Path(filename).suffix:
         raise UserError(f"{missing}. Set the branch's `weights` to a {filename} file or to a model on the hub.")
 
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
+    # People switch this timeout off with a huge number, but the hub's client cannot connect with one of over 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
     revision = REVISIONS.get(source)
     try:
         # Looking in the cache first means that a run with cached weights opens no connection.

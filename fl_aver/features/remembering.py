@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import numpy as np
 
 from fl_aver.features.front_end import Recording
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 class Remembering:
@@ -28,13 +25,13 @@ class Remembering:
     def text(self) -> str:
         return self._recording.text()
 
-    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, work: Callable[[], T]) -> T:
         if key not in self._results:
             self._results[key] = work()
         return self._results[key]
 
 
-def remembered(work: Callable[Concatenate[Recording, P], T]) -> Callable[Concatenate[Recording, P], T]:
+def remembered[**P, T](work: Callable[Concatenate[Recording, P], T]) -> Callable[Concatenate[Recording, P], T]:
     """Callers share the result, so they must not change it."""
 
     @wraps(work)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -11,8 +11,6 @@ from av.sidedata.sidedata import SideDataContainer
 from av.video.reformatter import VideoReformatter
 
 from fl_aver.features.front_end import BrokenMedia, NoSignal
-
-T = TypeVar("T")
 
 # Recorders dither their silence by one 16-bit step each way.
 SILENT_SWING = 2.5 / 32768
@@ -71,7 +69,7 @@ def slot_of(elapsed: float, every: float) -> int:
     return math.floor((elapsed + CLOCK_TOLERANCE) / every)
 
 
-def spaced(timed: Iterable[tuple[float, T]], every: float) -> Iterator[tuple[float, T]]:
+def spaced[T](timed: Iterable[tuple[float, T]], every: float) -> Iterator[tuple[float, T]]:
     """The first item at or after each multiple of `every` seconds from the first item. None comes twice."""
     origin, last = None, -1
     for time, item in timed:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import av
 import numpy as np
@@ -21,7 +20,6 @@ from fl_aver.features.front_end import BrokenMedia
 from fl_aver.features.signals import CLOCK_TOLERANCE, Decoded
 from fl_aver.features.thinning import Slots
 
-T = TypeVar("T")
 # Mono samples and their rate.
 Sound = tuple[np.ndarray, int]
 Frames = list[tuple[float, Decoded]]
@@ -76,7 +74,7 @@ def frames_in(path: Path, spans: Sequence[Span], every: float) -> Iterator[Frame
     return walk.finished(cut())
 
 
-def intact(outcome: T | BrokenMedia) -> T:
+def intact[T](outcome: T | BrokenMedia) -> T:
     if isinstance(outcome, BrokenMedia):
         raise BrokenMedia(str(outcome))
     return outcome
@@ -91,13 +89,13 @@ def affordable_step(track: av.VideoStream | None, seconds: float, step: float, m
 
 
 @dataclass
-class _Part(Generic[T]):
+class _Part[T]:
     span: Span
     pieces: list[T] = field(default_factory=list)
     slots: Slots | None = None
 
 
-class _Walk(Generic[T]):
+class _Walk[T]:
     """The spans of one track that have not been handed on yet."""
 
     def __init__(self, path: Path, spans: Iterable[Span]) -> None:

@@ -111,7 +111,7 @@ def _signatures(likeness: Likeness, takes: Sequence[Utterance], memo: Path) -> n
 def _signature(likeness: Likeness, _: Utterance, recording: Recording) -> np.ndarray:
     try:
         return np.clip(np.round(likeness.signature(recording) / _UNIT), -127, 127).astype(np.int8)
-    except (NoSignal, BrokenMedia):
+    except NoSignal, BrokenMedia:
         return np.zeros(LENGTH, np.int8)
 
 

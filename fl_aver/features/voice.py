@@ -77,7 +77,7 @@ def _emphasised(samples: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _detector() -> "InferenceSession":
+def _detector() -> InferenceSession:
     from fl_aver.features.onnx_session import open_session
 
     # Importing the package would load PyTorch.

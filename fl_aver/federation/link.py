@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
@@ -19,8 +19,6 @@ from fl_aver.federation.updates import Refused
 from fl_aver.progress import console
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors
-
-T = TypeVar("T")
 
 RETRY_SECONDS = 2.0
 
@@ -68,7 +66,7 @@ class Link:
     job: Job
     members: Sequence[Member]
 
-    def ask(
+    def ask[T](
         self,
         question: Question,
         members: Sequence[Member],
@@ -83,7 +81,7 @@ class Link:
             lack = f"{usable} of {len(members)} clients answered usably, and {needed} must ({absences})"
             raise self.no_quorum(lack, may_recover=usable + len(absences.unreachable) >= needed)
 
-    def replies(
+    def replies[T](
         self, question: Question, members: Sequence[Member], read: Callable[[Member, Payload], T], absences: Absences
     ) -> Iterator[T]:
         """Yields what `read` makes of each reply, one at a time. Those that fail or are refused go to `absences`."""
@@ -119,7 +117,7 @@ class Link:
     def no_quorum(self, lack: str, may_recover: bool = False) -> NoQuorum:
         return NoQuorum(f"No quorum for {self.job.training.name}: {lack}. Finished rounds are kept.", may_recover)
 
-    def patiently(self, attempt: Callable[[], T]) -> T:
+    def patiently[T](self, attempt: Callable[[], T]) -> T:
         """Tries again, for a bounded time, while clients that are out of reach could still make a quorum."""
         deadline, pause = None, RETRY_SECONDS
         while True:
@@ -134,7 +132,7 @@ class Link:
             pause = min(2 * pause, 15 * RETRY_SECONDS)
 
 
-def _read(read: Callable[[Member, Payload], T], member: Member, reply: Message) -> T:
+def _read[T](read: Callable[[Member, Payload], T], member: Member, reply: Message) -> T:
     try:
         return read(member, unpack(reply))
     except (KeyError, TypeError, ValueError, AttributeError, EOFError) as error:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 from fl_aver.branches.branch import Branch
 from fl_aver.corpus.partitions import Partition
@@ -48,9 +48,6 @@ class Planned(Protocol):
     def joint(self) -> bool: ...
 
 
-P = TypeVar("P", bound=Planned)
-
-
 @settings
 class Privacy(Plugin):
     """Recordings stay with their clients, and the server sees each client's updates as they are."""
@@ -70,7 +67,7 @@ class Privacy(Plugin):
     def check(self, study: Setup) -> None:
         """Refuses settings that would void the guarantee."""
 
-    def arranged(self, jobs: list[P]) -> list[P]:
+    def arranged[P: Planned](self, jobs: list[P]) -> list[P]:
         """The jobs of one seed, fold and arm, as they run under this protection."""
         return jobs
 

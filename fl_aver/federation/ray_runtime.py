@@ -36,7 +36,7 @@ class RayRuntime(Runtime):
             raise UserError('runtime=ray needs Ray. Install fl-aver with its extra, as in `pip install ".[ray]"`.')
 
     @contextmanager
-    def connect(self, clients: Sequence["Client"]) -> Iterator["Grid"]:
+    def connect(self, clients: Sequence[Client]) -> Iterator[Grid]:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         # Opts in to Ray's coming default, which it otherwise warns about at every start.
         os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")

@@ -28,7 +28,7 @@ class Request:
     safeguards: Safeguards | None = None
     context: Context = field(default_factory=lambda: Context(1, 1, {}, RecordDict(), {}))
 
-    def given(self, weights: Tensors) -> "Request":
+    def given(self, weights: Tensors) -> Request:
         return replace(self, weights=weights)
 
     @contextmanager

@@ -9,7 +9,6 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
-from typing import TypeVar
 
 import numpy as np
 
@@ -40,8 +39,6 @@ from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Step
 from fl_aver.training.rounds import Validation
 from fl_aver.training.store import Record
-
-T = TypeVar("T")
 
 
 class FederatedCohort:
@@ -172,7 +169,7 @@ class FederatedCohort:
 
         return self.link.patiently(attempt)
 
-    def _ask(
+    def _ask[T](
         self,
         sample: Sample,
         kind: str,

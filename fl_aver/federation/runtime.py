@@ -17,7 +17,7 @@ class Runtime(Plugin):
     """`runtime=inprocess`. Other runtimes override `connect`."""
 
     @contextmanager
-    def connect(self, clients: Sequence["Client"]) -> Iterator["Grid"]:
+    def connect(self, clients: Sequence[Client]) -> Iterator[Grid]:
         """A grid with one node per client. Whatever the clients store must end up in their own workspaces."""
         from fl_aver.federation.simulation.inprocess import InProcessGrid
 

@@ -24,7 +24,7 @@ class Sample:
     is_part: bool
     records: dict[str, Record] = field(default_factory=dict)
 
-    def only(self, keep: Callable[[Member], bool]) -> "Sample":
+    def only(self, keep: Callable[[Member], bool]) -> Sample:
         return Sample(self.step, list(filter(keep, self.drawn)), list(filter(keep, self.present)), self.is_part)
 
     def note(self, member: Member, seconds: float, size: int) -> None:
@@ -43,6 +43,6 @@ def draw(job: Job, members: Sequence[Member], step: Step) -> Sample:
         return Sample(step, members, members, is_part=False)
     random = random_stream("sampling", job.training.seed, job.training.fold, step.round)
     count = max(int(job.federation.fraction * len(members) + 1e-9), 1)
-    drawn = [members[index] for index in np.sort(random.choice(len(members), count, replace=False))]
+    drawn = [members[index] for index in np.sort(random.choice(len(members), count, replace=False)).tolist()]
     stays = random.random(count) >= job.federation.dropout
     return Sample(step, drawn, [m for m, stay in zip(drawn, stays, strict=True) if stay], count < len(members))

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, Self, TypeVar, runtime_checkable
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
 
 from pydantic import Field, ValidationError
 
@@ -17,8 +17,6 @@ from fl_aver.features.front_end import FrontEnd
 from fl_aver.inference.presence import Check
 from fl_aver.settings import Positive, pluggable, settings
 from fl_aver.training.decision import Fusion, Voting
-
-T = TypeVar("T")
 
 FORMAT = 2
 MANIFEST = "model.json"
@@ -134,7 +132,7 @@ class Bundle:
         return replace(self, clients=(client,), branches=branches, temperatures=temperatures, provenance=provenance)
 
 
-def _of(client: str, by_client: Mapping[str, T]) -> dict[str, T]:
+def _of[T](client: str, by_client: Mapping[str, T]) -> dict[str, T]:
     return {client: by_client[client]} if client in by_client else {}
 
 

@@ -103,7 +103,7 @@ def limit_numpy_threads(threads: int) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", str(threads))
 
 
-def _given_spans(file: Path | None, tiers: list[str]) -> "Cut | None":
+def _given_spans(file: Path | None, tiers: list[str]) -> Cut | None:
     if file is None:
         if tiers:
             raise UserError("--tier chooses among the tiers of --spans FILE. Give that too.")
@@ -113,13 +113,13 @@ def _given_spans(file: Path | None, tiers: list[str]) -> "Cut | None":
     return spans_from(file, tiers)
 
 
-def _printed(answers: Iterable["Answer"], form: Format | None, as_json: bool, classes: Sequence[str]) -> bool:
+def _printed(answers: Iterable[Answer], form: Format | None, as_json: bool, classes: Sequence[str]) -> bool:
     """Whether all could be read."""
     from fl_aver.inference.formats import annotation, table_lines
 
     errors: list[str] = []
 
-    def noting(answer: "Answer") -> "Answer":
+    def noting(answer: Answer) -> Answer:
         errors.extend(f"{answer.path}: {error}" for error in answer.errors)
         return answer
 
@@ -141,7 +141,7 @@ def _printed(answers: Iterable["Answer"], form: Format | None, as_json: bool, cl
     return not errors
 
 
-def _lines(answer: "Answer") -> Iterator[str]:
+def _lines(answer: Answer) -> Iterator[str]:
     place = f"{answer.path}, {answer.span} s" if answer.span else answer.path
     if answer.prediction is None:
         yield f"{place}: error: {answer.error}"
@@ -153,7 +153,7 @@ def _lines(answer: "Answer") -> Iterator[str]:
         yield f"  {minutes:3.0f}:{seconds:04.1f}  {f'{moment.speaker}: ' if moment.speaker else ''}{outcome}"
 
 
-def _summary(prediction: "Prediction") -> str:
+def _summary(prediction: Prediction) -> str:
     parts = [f"{name}: {_likeliest(probabilities)}" for name, probabilities in prediction.branches.items()]
     parts += [f"{name}: {reason}" for name, reason in prediction.no_signal.items()]
     parts += [f"unfamiliar {name}" for name in prediction.unfamiliar]

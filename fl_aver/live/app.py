@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
@@ -23,8 +23,6 @@ from fl_aver.live.person import Person
 from fl_aver.live.reading import Moment, Words, hear, read, shows_somebody
 from fl_aver.live.samples import AlreadySaved, NoSuchSample, Samples
 from fl_aver.live.training import Training, training_on
-
-T = TypeVar("T")
 
 _PAGE = Path(__file__).with_name("page")
 # Windows takes these from its registry, where JavaScript is often plain text, and a browser will not run that.
@@ -50,7 +48,7 @@ class Worker:
         self._thread = ThreadPoolExecutor(1)
         self._busy = asyncio.Lock()
 
-    async def run(self, job: Callable[[], T]) -> T:
+    async def run[T](self, job: Callable[[], T]) -> T:
         if self._busy.locked():
             raise HTTPException(429, "The model is busy, so this was dropped.")
         async with self._busy:

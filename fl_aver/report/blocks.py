@@ -50,7 +50,7 @@ class Table:
 
     def cells(self, most: int | None = None) -> list[list[str]]:
         formats = [self.formats.get(name, ".1f") for name in self.frame]
-        return [list(map(_shown, row, formats)) for row in self.frame[:most].to_numpy(object).tolist()]
+        return [list(map(_shown, row, formats, strict=True)) for row in self.frame[:most].to_numpy(object).tolist()]
 
     def least_width(self) -> float:
         """In ems, with titles broken at their spaces and text broken anywhere."""

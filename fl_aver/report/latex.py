@@ -101,7 +101,7 @@ def _columns(table: Table) -> list[_Column]:
     for done, place in enumerate(texts):
         rooms[place] = min(rooms[place], max(left / (len(texts) - done) - _GAP, _NARROWEST_NAME))
         left -= rooms[place] + _GAP
-    return list(map(_Column, titles, cells, table.numeric, rooms))
+    return list(map(_Column, titles, cells, table.numeric, rooms, strict=True))
 
 
 def _across(columns: Sequence[_Column], keys: int) -> Iterator[list[_Column]]:

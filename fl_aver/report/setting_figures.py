@@ -38,7 +38,7 @@ class _Scale:
     names: Sequence[str] = ()
 
     @classmethod
-    def of(cls, label: str, values: Sequence[Any], tags: Sequence[str]) -> "_Scale":
+    def of(cls, label: str, values: Sequence[Any], tags: Sequence[str]) -> _Scale:
         """A run that lacks a numeric setting, as FedAvg lacks `mu`, has no place."""
         if all(value is None or type(value) in (int, float) for value in values):
             return cls(np.array(values, float), np.array(tags), label)

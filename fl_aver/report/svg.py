@@ -36,7 +36,7 @@ class Canvas:
     def __init__(self, element: ElementTree.Element) -> None:
         self.element = element
 
-    def add(self, tag: str, **attributes: object) -> "Canvas":
+    def add(self, tag: str, **attributes: object) -> Canvas:
         written = {
             name.replace("_", "-"): f"{value:.1f}" if isinstance(value, float) else str(value)
             for name, value in attributes.items()
@@ -67,9 +67,7 @@ class Canvas:
         joined = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
         self.add("polyline", points=joined, fill="none", stroke=colour, stroke_width=width, **style)
 
-    def marks(
-        self, points: Sequence[tuple[float, float]], style: Style, size: float = 1, opacity: float = 1
-    ) -> "Canvas":
+    def marks(self, points: Sequence[tuple[float, float]], style: Style, size: float = 1, opacity: float = 1) -> Canvas:
         shape = _SHAPES[style.shape % len(_SHAPES)]
         path = "".join(f"M{x / size - 4:.1f} {y / size:.1f}{shape}" for x, y in points)
         return self.add("path", d=path, fill=style.colour, opacity=str(opacity), transform=f"scale({size})")

@@ -28,19 +28,19 @@ class Scored:
     takes: pd.MultiIndex
 
     @classmethod
-    def of(cls, run: Run, subset: Subset = "predictions") -> "Scored":
+    def of(cls, run: Run, subset: Subset = "predictions") -> Scored:
         rows = getattr(run, subset)
         rows = rows[rows["branch"] == "fused"]
         arm = leading_arm(rows["arm"].unique())
         rows = rows[rows["arm"] == arm]
         return cls(run, arm, rows, pd.MultiIndex.from_frame(rows[_TAKE].drop_duplicates()))
 
-    def pairs_with(self, other: "Scored") -> bool:
+    def pairs_with(self, other: Scored) -> bool:
         if self.run.classes != other.run.classes or self.takes.empty or other.takes.empty:
             return False
         return self.takes.isin(other.takes).sum() >= _LEAST_SHARED * max(len(self.takes), len(other.takes))
 
-    def minus(self, baseline: "Scored", among: int = 1) -> Gain:
+    def minus(self, baseline: Scored, among: int = 1) -> Gain:
         """The interval is widened so that, of `among` such intervals, all hold with 95% (Bonferroni)."""
         ahead, behind = self._shared_with(baseline), baseline._shared_with(self)
         decisions = tally(pd.concat([ahead, behind], ignore_index=True), self.run.counts, self.run.classes)
@@ -53,7 +53,7 @@ class Scored:
         )
         return next(Gain.of(row) for row in rows if row["metric"] == "uar")
 
-    def _shared_with(self, other: "Scored") -> pd.DataFrame:
+    def _shared_with(self, other: Scored) -> pd.DataFrame:
         return self.rows[pd.MultiIndex.from_frame(self.rows[_TAKE]).isin(other.takes)]
 
     def _losses(self) -> np.ndarray:

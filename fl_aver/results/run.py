@@ -133,7 +133,7 @@ class Run:
         branch: str = "fused",
         metric: str = "uar",
         site: str | None = None,
-    ) -> "Gain | None":
+    ) -> Gain | None:
         """The mean over clients, or that of one `site` where each is tested on its own recordings."""
         own = (row for row in self.summary.get("site_gains", ()) if row["client"] == site)
         for row in self.summary["gains"] if site is None else own:
@@ -152,7 +152,7 @@ class Gain:
     clusters: int
 
     @classmethod
-    def of(cls, row: dict[str, Any]) -> "Gain":
+    def of(cls, row: dict[str, Any]) -> Gain:
         low, high = (float("nan") if row[end] is None else row[end] for end in ("low", "high"))
         return cls(row["gain"], low, high, row["clusters"])
 

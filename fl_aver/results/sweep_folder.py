@@ -28,7 +28,7 @@ class FailedJob:
         return f"Job {self.run}{f' ({self.overrides})' if self.overrides else ''} failed: {self.reason}"
 
 
-def write_summary(folder: Path, runs: Sequence["Run"], failed: Iterable[FailedJob]) -> None:
+def write_summary(folder: Path, runs: Sequence[Run], failed: Iterable[FailedJob]) -> None:
     from fl_aver.results.differences import comparisons  # Loads pandas, which checking a sweep can do without.
 
     names = [run.folder.name for run in runs]
@@ -54,7 +54,7 @@ def job_folders(folder: Path) -> list[Path]:
     return sorted((job for job in folder.glob("*/") if job.name.isdecimal()), key=lambda job: int(job.name))
 
 
-def failed_jobs(runs: Sequence["Run"]) -> list[FailedJob]:
+def failed_jobs(runs: Sequence[Run]) -> list[FailedJob]:
     """Those of the sweeps that these runs belong to. A sweep that was stopped has left no reasons."""
     found = []
     sweeps = dict.fromkeys(run.folder.resolve().parent for run in runs)

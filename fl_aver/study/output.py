@@ -59,7 +59,7 @@ def check_same_recordings(folder: Path, key: str) -> None:
     """Call it before training, and save `key` in the summary as `recordings`."""
     try:
         earlier = json.loads((folder / "summary.json").read_bytes()).get("recordings")
-    except (OSError, ValueError, AttributeError):
+    except OSError, ValueError, AttributeError:
         return
     if earlier != key:
         raise UserError(
@@ -71,7 +71,7 @@ def check_same_recordings(folder: Path, key: str) -> None:
 def _check_free(folder: Path, config: dict[str, Any]) -> None:
     try:
         earlier = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
-    except (OSError, yaml.YAMLError, TypeError, ValueError):
+    except OSError, yaml.YAMLError, TypeError, ValueError:
         earlier = {}
     changed = [key for key in config if key not in _INCIDENTAL and earlier.get(key) != config[key]]
     if changed and (folder / "summary.json").exists():

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 
@@ -22,7 +19,7 @@ def stopping_at(stop: threading.Event) -> Iterator[None]:
         _stops.reset(token)
 
 
-def run_until(stop: threading.Event, call: Callable[[], T]) -> T:
+def run_until[T](stop: threading.Event, call: Callable[[], T]) -> T:
     with stopping_at(stop):
         return call()
 

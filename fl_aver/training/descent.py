@@ -20,7 +20,7 @@ Correction = Callable[[str, Tensor, Tensor], Tensor]
 Penalty = Callable[[Mapping[str, Tensor]], Tensor]
 
 # By the stream that it was recorded on: each CUDA graph, and its owner for as long as that lives.
-_recordings: dict[int, tuple[weakref.ref["GraphedDescent"], torch.cuda.CUDAGraph]] = {}
+_recordings: dict[int, tuple[weakref.ref[GraphedDescent], torch.cuda.CUDAGraph]] = {}
 
 
 @dataclass(eq=False)

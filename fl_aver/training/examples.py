@@ -23,7 +23,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.owners)
 
-    def part(self, utterances: Sequence[int]) -> "Examples":
+    def part(self, utterances: Sequence[int]) -> Examples:
         """Those of the utterances with these indices."""
         return Examples([self.utterances[i] for i in utterances], [self.windows[i] for i in utterances], self.classes)
 

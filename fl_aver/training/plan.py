@@ -50,7 +50,7 @@ class Training:
     threads: Count
     stopping: Stopping = Stopping()
     # The trainings whose inputs or networks a fusion network reads. They finish first, and are part of its key.
-    sources: tuple["Training", ...] = ()
+    sources: tuple[Training, ...] = ()
     # Whether each client is a site, with its own people and labels. Like `without`, it is written out only when set,
     # since a privacy ledger finds its accounts by these fields.
     sites: Annotated[bool, Field(exclude_if=not_)] = False

@@ -80,7 +80,7 @@ class _Checkpoint:
         save_tensors(store.checkpoint, parts | with_prefix("best", self.best), vars(self.progress))
 
     @classmethod
-    def load(cls, store: TrainingStore) -> "_Checkpoint":
+    def load(cls, store: TrainingStore) -> _Checkpoint:
         tensors, progress = load_tensors(store.checkpoint)
         weights, memory, best = (under_prefix(part, tensors) for part in ("weights", "memory", "best"))
         return cls(weights, memory, best, _Progress(**progress))

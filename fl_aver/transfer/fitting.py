@@ -35,7 +35,7 @@ class Head(NamedTuple):
     def probabilities(self, hidden: np.ndarray) -> np.ndarray:
         return softmax(np.where(self.known, self.scores(hidden), -np.inf))
 
-    def plus(self, other: "Head", weight: float = 1) -> "Head":
+    def plus(self, other: Head, weight: float = 1) -> Head:
         """A class that one of them lacks gets that one's mean score from it."""
         ours, theirs = self._levelled(), other._levelled()
         return Head(ours.weight + weight * theirs.weight, ours.bias + weight * theirs.bias, self.known | other.known)
@@ -43,7 +43,7 @@ class Head(NamedTuple):
     def spread(self, hidden: np.ndarray) -> float:
         return float(self._levelled().scores(hidden)[:, self.known].std())
 
-    def _levelled(self) -> "Head":
+    def _levelled(self) -> Head:
         rows = np.column_stack([self.weight, self.bias])
         rows = np.where(self.known[:, None], rows - rows[self.known].sum(axis=0) / max(self.known.sum(), 1), 0)
         return Head(rows[:, :-1], rows[:, -1], self.known)

@@ -28,7 +28,7 @@ class SavedModel:
     engine: Engine
 
     @classmethod
-    def open(cls, path: Path | str) -> "SavedModel":
+    def open(cls, path: Path | str) -> SavedModel:
         folder = model_folder(Path(path).expanduser())
         bundle = read_bundle(folder)
         return cls(folder, bundle, engine_for(folder, bundle, threads=1))

@@ -28,6 +28,7 @@ def test_a_download_asks_only_for_its_file_and_a_wrong_name_is_explained(tmp_pat
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:
         Thread(target=hub.serve_forever, args=[0.01]).start()
         settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        settings["HF_HUB_ETAG_TIMEOUT"] = str(10**9)
         own = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")}
         environment = {name: value for name, value in own.items() if not name.startswith("HF_")} | settings
         result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)

@@ -47,7 +47,7 @@ class Face(LinearBranch, VideoBranch):
             precision=self.precision,
         )
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         if not self.tuned_blocks:
             return self.linear_head(FEATURES, classes)
 

@@ -68,7 +68,7 @@ class FaceSummary(Faces, MobileNetMaps):
     def allows_bfloat16(self) -> bool:
         return self.precision == "auto"
 
-    def encoder(self, pretrained: bool = True) -> "nn.Module":
+    def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.face.encoder import split_face_encoder
 
         return split_face_encoder(self.weights if pretrained else None, self.trainable_blocks)[0]

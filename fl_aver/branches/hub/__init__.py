@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import fields, replace
 from operator import not_
-from typing import TYPE_CHECKING, Annotated, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -22,7 +22,6 @@ from fl_aver.settings import Count, Positive, pluggable, settings
 if TYPE_CHECKING:
     from fl_aver.models.network import Network
 
-F = TypeVar("F", bound=HubFrontEnd)
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value)
 _AS_A_SET = AfterValidator(lambda values: tuple(sorted(set(values))))
@@ -57,7 +56,7 @@ class Hub(LinearBranch):
     def descends(self) -> bool:
         return self.tune != "none" or super().descends
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         layout = self.front_end().layout
         features = sum(layout.widths)
         if self.tune == "none":
@@ -85,7 +84,7 @@ class Hub(LinearBranch):
     def as_saved(self) -> Self:
         return replace(self, saved=self.front_end().blueprint)
 
-    def _front_end(self, kind: type[F]) -> F:
+    def _front_end[F: HubFrontEnd](self, kind: type[F]) -> F:
         own = {field.name: getattr(self, field.name) for field in fields(kind) if hasattr(self, field.name)}
         if self.tune == "none":
             own["tuned_layers"] = 0

@@ -59,7 +59,7 @@ def weight_files(source: str) -> list[Path]:
     return [model_file(source, [Path(name).name]) for name in sorted(set(read_json(first)["weight_map"].values()))]
 
 
-def read_weights(source: str) -> dict[str, "Tensor"]:
+def read_weights(source: str) -> dict[str, Tensor]:
     import torch
     from safetensors.torch import load_file
 

@@ -57,7 +57,7 @@ class HubFrontEnd(FrontEnd):
     def allows_bfloat16(self) -> bool:
         return self.precision == "auto"
 
-    def encoder(self, pretrained: bool = True) -> "nn.Module":
+    def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.hub.encoder import Encoder
         from fl_aver.branches.hub.libraries import explaining
 

@@ -24,7 +24,7 @@ class MiniLm(TextBranch):
             weights=self.weights, tokenizer=self.tokenizer, recogniser=self.recogniser, language=self.language
         )
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.dense import DenseNetwork
 
         return DenseNetwork((1, FEATURES), self.hidden, classes, balance=self.balance)

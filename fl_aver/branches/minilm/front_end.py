@@ -26,7 +26,7 @@ TOKENIZER_FILE = "tokenizer.json"
 _LONGEST_TOKENS = 126
 
 
-def read_tokenizer(path: Path) -> "Tokenizer":
+def read_tokenizer(path: Path) -> Tokenizer:
     from tokenizers import Tokenizer
 
     try:
@@ -39,7 +39,7 @@ def read_tokenizer(path: Path) -> "Tokenizer":
 
 
 @lru_cache(maxsize=2)
-def _tokenizer(source: str) -> "Tokenizer":
+def _tokenizer(source: str) -> Tokenizer:
     return read_tokenizer(pretrained_file(source, TOKENIZER_FILE))
 
 
@@ -58,7 +58,7 @@ class MiniLmSummary(TextFrontEnd):
         for part in np.array_split(np.array(tokens), -(-len(tokens) // _LONGEST_TOKENS)):
             yield np.array([[first, *part, last]], np.int64)
 
-    def encoder(self, pretrained: bool = True) -> "nn.Module":
+    def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.minilm.encoder import MiniLmLayers
 
         encoder = MiniLmLayers(WIDTH, LAYERS)

@@ -20,7 +20,7 @@ class MobileNet(VideoBranch):
     def front_end(self) -> MobileNetMaps:
         return MobileNetMaps(weights=self.weights, trainable_blocks=self.tuned_blocks)
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.frame_head import FrameHead
 
         if not self.tuned_blocks:

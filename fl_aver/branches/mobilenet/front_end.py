@@ -32,7 +32,7 @@ class MobileNetMaps(FrontEnd):
         while batch := list(islice(frames, FRAMES_PER_BATCH)):
             yield np.stack(batch)
 
-    def encoder(self, pretrained: bool = True) -> "nn.Module":
+    def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.mobilenet.encoder import FrozenTrunk, fold_normalisation, split_mobilenet
 
         layers = split_mobilenet(self.weights if pretrained else None, self.trainable_blocks)[0].eval()

@@ -38,5 +38,5 @@ class Whisper(LinearBranch):
             precision=self.precision,
         )
 
-    def network(self, classes: int, pretrained: bool = True) -> "Network":
+    def network(self, classes: int, pretrained: bool = True) -> Network:
         return self.linear_head(self.front_end().features, classes)

@@ -95,7 +95,7 @@ class WhisperSummary(Speech):
     def prepared(self, window: np.ndarray) -> np.ndarray:
         return whisper_input(window)
 
-    def encoder(self, pretrained: bool = True) -> "nn.Module":
+    def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.whisper.encoder import WhisperLayers
 
         encoder = WhisperLayers(BANDS, WIDTHS[self.size], self.layers, self.pooled_layers)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @settings
 class Loopback(Runtime):
     @contextmanager
-    def connect(self, clients: Sequence["Client"]) -> Iterator["Grid"]:
+    def connect(self, clients: Sequence[Client]) -> Iterator[Grid]:
         from fl_aver.federation.deployment.loopback_grid import loopback_grid
 
         with loopback_grid(clients) as grid:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from flwr import app
@@ -12,8 +12,6 @@ from flwr.common.constant import SType
 from flwr.supercore.task_identity import TaskIdentity
 
 from fl_aver.tensors import Tensors
-
-R = TypeVar("R", ArrayRecord, ConfigRecord, RecordDict)
 
 # Flower keeps node 1 for the server.
 FIRST_NODE = 2
@@ -51,7 +49,7 @@ def _entries(record: Mapping[str, Any]) -> dict[str, Any]:
     return vars(record)["_data"]
 
 
-def _filled(empty: R, entries: Mapping[str, Any]) -> R:
+def _filled[R: (ArrayRecord, ConfigRecord, RecordDict)](empty: R, entries: Mapping[str, Any]) -> R:
     record = empty.copy()
     _entries(record).update(entries)
     return record
@@ -75,7 +73,7 @@ def pack(fields: Mapping[str, Any], tensors: Mapping[str, np.ndarray] | None = N
     return _filled(_NO_RECORDS, records)
 
 
-def _record(message: Message, name: str, kind: type[R]) -> R:
+def _record[R: (ArrayRecord, ConfigRecord, RecordDict)](message: Message, name: str, kind: type[R]) -> R:
     if not isinstance(record := _entries(message.content)[name], kind):
         raise KeyError(name)
     return record

@@ -9,7 +9,7 @@ from pydantic import Field
 from fl_aver.branches.generator import generator_of
 from fl_aver.branches.linear import LinearBranch
 from fl_aver.errors import UserError
-from fl_aver.federation.privacy import P, Planned, Privacy, Setup
+from fl_aver.federation.privacy import Planned, Privacy, Setup
 from fl_aver.federation.protection.accounting import affordable_cost, epsilon_of, require_accountant
 from fl_aver.federation.protection.secure import FEWEST_CLIENTS, HONEST_SERVER, check_masking, check_summing
 from fl_aver.federation.strategies.strategy import Strategy
@@ -86,11 +86,11 @@ class DifferentialPrivacy(Privacy):
             if applies:
                 raise UserError(f"Under privacy=dp {reason}.")
 
-    def arranged(self, jobs: list[P]) -> list[P]:
+    def arranged[P: Planned](self, jobs: list[P]) -> list[P]:
         share = 1 / max(sum(job.joint for job in jobs), 1)
         return [replace(self._descending(job), budget_share=share) if job.joint else job for job in jobs]
 
-    def _descending(self, job: P) -> P:
+    def _descending[P: Planned](self, job: P) -> P:
         branch = job.training.branch
         if not isinstance(branch, LinearBranch) or branch.solver == "descent":
             return job

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from fl_aver.federation.protection.masking_client import ENVELOPES, NO_KEYS
 from fl_aver.federation.protection.masks import ENVELOPE_BYTES, SECRET_BYTES, from_rows
 from fl_aver.federation.protection.summands import RATIOS, from_sum
 from fl_aver.federation.updates import checked
-
-T = TypeVar("T")
 
 
 class Sum(NamedTuple):
@@ -121,7 +119,7 @@ class MaskedSum:
         self._require(list(shares))
         return masks.recover({members.index(member): shares[member] for member in list(shares)[: self.threshold]})
 
-    def _stage(
+    def _stage[T](
         self, stage: str, members: Sequence[Member], read: Callable[[Member, Payload], T], fields: Any, *more: Any
     ) -> Iterator[T]:
         question = Question(self.question.action, {**self.question.fields, **fields, "stage": stage}, *more)

@@ -22,7 +22,7 @@ class Units:
     device: str
 
     @classmethod
-    def of(cls, examples: Examples, unit: Unit, device: str) -> "Units":
+    def of(cls, examples: Examples, unit: Unit, device: str) -> Units:
         owners = {
             "utterance": [utterance.id for utterance in examples.utterances],
             "speaker": [utterance.speaker for utterance in examples.utterances],

@@ -124,7 +124,7 @@ class Workers:
                 if worker.nodes is None:
                     send(worker.line, self._clients)
                 worker.nodes = []
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 replies.update(dict.fromkeys(worker.nodes or ()))
                 self._end(worker)
         return replies

@@ -9,12 +9,9 @@ from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from time import thread_time
-from typing import TypeVar
 
 from fl_aver.processor import cores
 from fl_aver.training.cancellation import run_until, stopping_at
-
-T = TypeVar("T")
 
 # Each thread holds a network, an optimiser and a batch's activations.
 MOST_AT_ONCE = {"cpu": 8, "cuda": 4}
@@ -36,7 +33,7 @@ class Threads:
     def __init__(self) -> None:
         self._threads = [ThreadPoolExecutor(1, "client") for _ in range(max(MOST_AT_ONCE.values()))]
 
-    def run(self, calls: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
+    def run[T](self, calls: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
         """Holds at most one result more than run at once. The first error stops the other calls and is raised."""
         waiting, started = deque(calls), deque[Future[T]]()
         busy: dict[int, Future[T]] = {}
@@ -71,7 +68,7 @@ class Threads:
 
 
 @contextmanager
-def meanwhile(call: Callable[[], T], threads: int) -> Iterator[Callable[[], T]]:
+def meanwhile[T](call: Callable[[], T], threads: int) -> Iterator[Callable[[], T]]:
     """Yields a function that gives the result of `call`. A call of one thread runs beside the block's own work.
 
     An error in either stops the other.

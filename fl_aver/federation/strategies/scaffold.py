@@ -33,7 +33,7 @@ class Scaffold(Strategy):
         drift = client.on_device({name: client.received[name] - own[name] for name in own})
         sums = client.on_device(_zeros(own))
 
-        def corrected(name: str, _parameter: "Tensor", gradient: "Tensor") -> "Tensor":
+        def corrected(name: str, _parameter: Tensor, gradient: Tensor) -> Tensor:
             if name not in drift:  # It is private.
                 return gradient
             sums[name] += gradient

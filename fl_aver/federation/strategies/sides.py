@@ -52,7 +52,7 @@ class ClientRound:
             checkpointed. What was stored in a round whose update the server did not use is forgotten.
     """
 
-    client: "Client"
+    client: Client
     training: Training
     step: Step
     shared: Tensors
@@ -78,13 +78,13 @@ class ClientRound:
         examples = len(self.client.shared_examples(self.training, "train"))
         return self.training.local_epochs * math.ceil(examples / self.training.branch.batch_size)
 
-    def on_device(self, arrays: Mapping[str, np.ndarray]) -> "dict[str, Tensor]":
+    def on_device(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
         """Copies of `arrays` as PyTorch tensors, on the device that trains."""
         import torch
 
         return {name: torch.tensor(array, device=self.client.workspace.device) for name, array in arrays.items()}
 
-    def descend(self, correction: "Correction | None" = None, penalty: "Penalty | None" = None) -> Update:
+    def descend(self, correction: Correction | None = None, penalty: Penalty | None = None) -> Update:
         """Trains for the round's local epochs, from the weights that the round began with.
 
         Args:

@@ -57,7 +57,7 @@ def is_signed(text: str, claimed: str, public_pem: bytes) -> bool:
     try:
         key = cast(ec.EllipticCurvePublicKey, serialization.load_pem_public_key(public_pem))
         key.verify(bytes.fromhex(claimed), text.encode(), ec.ECDSA(hashes.SHA384()))
-    except (InvalidSignature, ValueError):
+    except InvalidSignature, ValueError:
         return False
     return True
 
