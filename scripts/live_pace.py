@@ -54,7 +54,7 @@ def feed(devices: Path, clip: Path) -> None:
     height, width, _ = next(recording.frames(1)).shape
     with av.open(str(devices / "camera.y4m"), "w") as output:
         track = output.add_stream("rawvideo", FPS, width=640, height=round(320 * height / width) * 2)
-        for picture in recording.frames(1 / FPS, (track.width, track.height)):
+        for picture in recording.frames(1 / FPS, (track.cctx.width, track.cctx.height)):
             output.mux(track.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
 
 

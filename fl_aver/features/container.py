@@ -77,11 +77,11 @@ class Media:
             # FFmpeg gives each tile as a track of its own, and one alone is a corner of the picture.
             if self.format == "mov" and any(each.disposition & TILE for each in self.container.streams.video):
                 raise BrokenMedia("its picture is stored in tiles, as in a phone's HEIC file; save it as JPEG")
-            if not 0 < track.width * track.height <= MAX_PIXELS:
+            if not 0 < track.cctx.width * track.cctx.height <= MAX_PIXELS:
                 raise BrokenMedia(f"its picture is damaged, or is past the limit of {MAX_PIXELS // 10**6} megapixels")
             # Left to itself, the decoder paints the lost part of a still picture grey.
             strict = {"err_detect": "explode"} if self.is_still else {}
-            track.codec_context.options = {"max_pixels": str(MAX_PIXELS), **strict}
+            track.cctx.options = {"max_pixels": str(MAX_PIXELS), **strict}
         return track
 
     def packets(self, *tracks: Stream) -> Iterator[av.Packet]:
@@ -200,9 +200,9 @@ def _options(head: bytes) -> dict[str, str]:
 
 def _by_preference[Track: (av.AudioStream, av.VideoStream)](tracks: Sequence[Track]) -> list[Track]:
     """Those that can be decoded, the default one first."""
-    usable = [track for track in tracks if track.codec_context is not None]
+    usable = [track for track in tracks if track.cctx is not None]
     if tracks and not usable:
         raise BrokenMedia("its codec is not supported; convert it to MP4 or WAV")
     for track in usable:
-        track.codec_context.thread_count = 1
+        track.cctx.thread_count = 1
     return sorted(usable, key=lambda track: not track.disposition & Disposition.default)

@@ -135,7 +135,7 @@ def timed_frames(media: Media, wanted: Callable[[float], bool]) -> Iterator[tupl
     start, tick = media.start, float(track.time_base or 0)
     step = 1 / float(track.guessed_rate or 25)
     pixel_shape = _pixel_shape(media, track)
-    can_skip = track.codec_context.name == "h264" and media.format in ("flv", "matroska", "mov")
+    can_skip = track.cctx.name == "h264" and media.format in ("flv", "matroska", "mov")
     decoder = ThinningDecoder(track)
     time = -step
     for packet in chain(media.packets(track), [None]):

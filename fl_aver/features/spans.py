@@ -82,7 +82,7 @@ def intact[T](outcome: T | BrokenMedia) -> T:
 
 def affordable_step(track: av.VideoStream | None, seconds: float, step: float, most_bytes: float) -> float:
     """The time between kept frames: `step`, doubled until those of so many seconds fit in memory."""
-    frame_bytes = 1.5 * track.width * track.height if track else 0
+    frame_bytes = 1.5 * track.cctx.width * track.cctx.height if track else 0
     while step < seconds and frame_bytes * seconds / step > most_bytes:
         step *= 2
     return step

@@ -38,7 +38,7 @@ class Slots:
 class ThinningDecoder:
     def __init__(self, track: av.VideoStream) -> None:
         self._track = track
-        setup = track.codec_context.extradata or b""
+        setup = track.cctx.extradata or b""
         self._four_byte_lengths = len(setup) > 4 and setup[0] == 1 and setup[4] & 3 == 3
         # Their frames are not chosen, but a later one may refer to them.
         self._held: list[av.Packet] = []
@@ -49,10 +49,10 @@ class ThinningDecoder:
             return
         held, self._held = self._held, []
         if held and packet and not self._starts_afresh(packet):
-            self._track.codec_context.skip_frame = "NONREF"
+            self._track.cctx.skip_frame = "NONREF"
             for earlier in held:
                 yield from self._track.decode(earlier)
-            self._track.codec_context.skip_frame = "DEFAULT"
+            self._track.cctx.skip_frame = "DEFAULT"
         yield from self._track.decode(packet)
 
     def _starts_afresh(self, packet: av.Packet) -> bool:

@@ -22,7 +22,7 @@ def _write(source: Path, copy: int, folder: Path, seed: int) -> None:
     with av.open(source) as original, av.open(target, "w") as changed:
         pictures, sound = original.streams.video[0], original.streams.audio[0]
         video = changed.add_stream_from_template(pictures)
-        audio = changed.add_stream("flac", rate=sound.rate, layout=sound.layout)
+        audio = changed.add_stream("flac", rate=sound.cctx.rate, layout=sound.cctx.layout)
         random = np.random.default_rng(seed)
         for packet in original.demux(pictures, sound):
             if packet.stream is sound:

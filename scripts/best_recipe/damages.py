@@ -72,7 +72,7 @@ def _h264(pictures: list[np.ndarray], random: Random) -> list[np.ndarray]:
     file = io.BytesIO()
     with av.open(file, "w", "h264") as container:
         stream = container.add_stream("libx264", 3, {"qp": "42", "preset": "superfast", "threads": "1"})
-        stream.height, stream.width = (side // 2 * 2 for side in pictures[0].shape[:2])
+        stream.cctx.height, stream.cctx.width = (side // 2 * 2 for side in pictures[0].shape[:2])
         for frame in [*(av.VideoFrame.from_ndarray(picture, format="rgb24") for picture in pictures), None]:
             container.mux(stream.encode(frame))
     with av.open(io.BytesIO(file.getvalue()), "r", "h264") as container:

@@ -126,12 +126,27 @@ def test_cover_art_is_not_video(tmp_path):
     tag = b"APIC" + len(picture).to_bytes(4, "big") + bytes(2) + picture
     size = bytes(len(tag) >> shift & 127 for shift in (21, 14, 7, 0))
     path = write_media(tmp_path / "a.mp3", tone(), options={"id3v2_version": "0"})
+    without_cover = sound(path)
     path.write_bytes(b"ID3\3\0\0" + size + tag + path.read_bytes())
     with av.open(path) as container:
         assert container.streams.video
-    assert len(sound(path)) == 16_000
+    np.testing.assert_array_equal(sound(path), without_cover)
     with pytest.raises(NoSignal):
         frames(path)
+
+
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mov", ".mkv", ".avi"])
+def test_tags_need_not_be_utf8(tmp_path, suffix):
+    path = tmp_path / f"a{suffix}"
+    with av.open(path, "w") as output:
+        track = output.add_stream("flac" if suffix == ".flac" else "pcm_s16le", 16_000, layout="mono")
+        output.metadata["title"] = track.metadata["title"] = "Gr??e"
+        frame = av.AudioFrame.from_ndarray(tone()[None], format="flt", layout="mono")
+        frame.sample_rate = 16_000
+        output.mux([*track.encode(frame), *track.encode(None)])
+    assert b"Gr??e" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Gr??e", "Grüße".encode("latin-1")))
+    assert_is_the_tone(sound(path))
 
 
 @pytest.mark.parametrize("suffix", VIDEO_SUFFIXES)
@@ -205,9 +220,9 @@ def test_many_channels_are_never_in_memory_whole(tmp_path, monkeypatch):
 def write_h264(path, pictures, x264="", pixel_shape=None):
     with av.open(path, "w") as output:
         track = output.add_stream("libx264", 25, options={"preset": "fast", "x264-params": x264})
-        track.height, track.width = pictures[0].shape[:2]
+        track.cctx.height, track.cctx.width = pictures[0].shape[:2]
         if pixel_shape:
-            track.codec_context.sample_aspect_ratio = pixel_shape
+            track.cctx.sample_aspect_ratio = pixel_shape
         for picture in pictures:
             output.mux(track.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(picture))))
         output.mux(track.encode(None))
