@@ -76,8 +76,8 @@ class StudyGrid(RemoteGrid):
         self._publish(working=messages)
         return super().push_messages(messages)
 
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        replies = super().pull_messages(message_ids)
+    def _collect(self, message_ids: Sequence[str]) -> list[Message]:
+        replies = super()._collect(message_ids)
         self._publish()
         return replies
 
@@ -107,7 +107,7 @@ class StudyGrid(RemoteGrid):
         return Message(pack(answer), reply_to=request) if isinstance(answer, dict) else reply
 
     def _publish(self, working: Iterable[Message] = ()) -> Status:
-        busy = {message.metadata.dst_node_id for message in (*working, *(sent for sent, _ in self._awaited.values()))}
+        busy = {message.metadata.dst_node_id for message in (*working, *self._awaited.values())}
         states: dict[str, SiteState] = {
             site: "not connected" if not self.carrier.is_connected(site) else "working" if node in busy else "connected"
             for node, site in self.sites.items()

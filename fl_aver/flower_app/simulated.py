@@ -94,6 +94,7 @@ class _TakingTurns(SingleRunGrid):
     """One node for each client. Flower's nodes get one message at a time, since each has a single `Context`."""
 
     def __init__(self, grid: Grid, nodes: Sequence[int], clients: Sequence[Client], marker: str) -> None:
+        super().__init__()
         self._grid, self._nodes, self._marker = grid, nodes, marker
         self._names = dict(enumerate((client.name for client in clients), FIRST_NODE))
 
@@ -118,9 +119,3 @@ class _TakingTurns(SingleRunGrid):
     def _addressed(self, message: Message, node: int) -> Message:
         role = ConfigRecord({"client": self._names[message.metadata.dst_node_id], "marker": self._marker})
         return Message(RecordDict({**message.content, _ROLE: role}), node, message.metadata.message_type)
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        raise NotImplementedError("The ServerApp uses send_and_receive alone.")
-
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        raise NotImplementedError("The ServerApp uses send_and_receive alone.")

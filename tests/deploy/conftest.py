@@ -1,6 +1,5 @@
 import shutil
 import threading
-from concurrent.futures import Future
 
 import pytest
 
@@ -16,6 +15,7 @@ from fl_aver.federation.transport import client, protocol
 from fl_aver.federation.transport.registry import Registry
 from fl_aver.federation.transport.server import listen
 from fl_aver.overrides import load_study
+from tests.processes import in_thread
 
 ALLOW = ("tests.tiny.TinyAudio", "tests.tiny.TinyVideo")
 # For labs of one speaker, and for tests that read what is sent. test_defaults.py has the default rules.
@@ -70,7 +70,7 @@ class Labs:
         if name not in self.invitations:
             self.invitations[name] = self.federation.invite(name)
         node = self.nodes[name] = client.Connection(self.invitations[name], name, lambda _: None)
-        app, ended = site_app(self.site(name, data, **rules), self.folder / name / "sent.jsonl", node.stop), Future()
+        app = site_app(self.site(name, data, **rules), self.folder / name / "sent.jsonl", node.stop)
 
         def in_turn(message):
             with self._turn:
@@ -81,14 +81,7 @@ class Labs:
             self.sent.append((name, reply, to_bytes(reply)))
             return reply
 
-        def serve():
-            try:
-                ended.set_result(node.serve(answer))
-            except BaseException as error:
-                ended.set_exception(error)
-
-        threading.Thread(target=serve, daemon=True).start()
-        return ended
+        return in_thread(node.serve, answer)
 
     def overrides(self, *extra):
         places = f"cache_dir={self.folder}/cache", f"output_dir={self.folder}/run"

@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -66,8 +66,8 @@ class LoopbackGrid(RemoteGrid):
         """No client drops out, however busy the machine is, so results are those of any other runtime."""
         self._processes[site].keep_alive()
 
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        replies = super().pull_messages(message_ids)
+    def _collect(self, message_ids: Sequence[str]) -> list[Message]:
+        replies = super()._collect(message_ids)
         for reply in replies:
             if reply.has_error():
                 raise UserError(reply.error.reason)

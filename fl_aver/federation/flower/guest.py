@@ -126,6 +126,7 @@ class _Sample(SingleRunGrid):
     _PATIENCE_SECONDS = 2.0
 
     def __init__(self, nodes: list[int]) -> None:
+        super().__init__()
         self._nodes = nodes
         self._asked: list[float] = []
 
@@ -138,4 +139,4 @@ class _Sample(SingleRunGrid):
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Any:
         raise UserError("A Flower strategy cannot send messages of its own here, only return those of configure_train.")
 
-    push_messages = pull_messages = send_and_receive  # type: ignore[assignment]
+    push_messages = send_and_receive

@@ -1,5 +1,8 @@
 """What a transport of our own needs from Flower: the bytes of a message, its id, and a Grid's formalities."""
 
+import secrets
+from collections.abc import Iterable, Sequence
+
 from flwr.app import Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.common.serde import message_from_proto, message_to_proto
@@ -31,9 +34,30 @@ def is_absent(reply: Message) -> bool:
 
 
 class SingleRunGrid(Grid):
-    """The methods that every Grid must have, and that carry nothing."""
+    """What every Grid must have beside `send_and_receive` and `get_node_ids`."""
 
-    _run = Run.create_empty(run_id=1)
+    def __init__(self) -> None:
+        self._run = Run.create_empty(run_id=1)
+        # By id, the pushed messages whose replies have not been pulled.
+        self._awaited: dict[str, Message] = {}
+
+    def push_messages(self, messages: Iterable[Message]) -> list[str]:
+        pushed = {secrets.token_hex(16): message for message in messages}
+        for message_id, message in pushed.items():
+            set_id(message, message_id)
+        self._awaited |= pushed
+        return list(pushed)
+
+    def pull_messages(
+        self, reply_to_message_ids: Iterable[str] | None = None, *, message_ids: Iterable[str] | None = None
+    ) -> list[Message]:
+        """Without ids, the replies to all messages. `message_ids` is Flower's older name for the argument."""
+        asked = message_ids if reply_to_message_ids is None else reply_to_message_ids
+        return self._collect([each for each in (self._awaited if asked is None else asked) if each in self._awaited])
+
+    def _collect(self, message_ids: Sequence[str]) -> list[Message]:
+        """The replies that are ready. Unless a grid sends a message when it is pushed, it is sent here."""
+        return list(self.send_and_receive([self._awaited.pop(each) for each in message_ids]))
 
     def set_run(self, run: Run) -> None:
         self._run = run

@@ -1,6 +1,5 @@
 """A Flower grid that calls the ClientApp in this process."""
 
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from statistics import fmean
@@ -24,11 +23,11 @@ class InProcessGrid(SingleRunGrid):
     """A few clients answer at a time, so only a few replies are in memory. Their errors are raised as they are."""
 
     def __init__(self, clients: Sequence[Client]) -> None:
+        super().__init__()
         self.clients = dict(enumerate(clients, FIRST_NODE))
         self.contexts = {node: Context(1, node, {}, RecordDict(), {}) for node in self.clients}
         forget_jobs()
         self._app = client_app(lambda context: self.clients[context.node_id])
-        self._pushed: dict[str, Message] = {}
         self._threads, self._workers = Threads(), Workers(self.clients)
         # How long the latest calls took, by action and branch.
         self._seconds: dict[tuple[str, str], list[float]] = {}
@@ -66,14 +65,6 @@ class InProcessGrid(SingleRunGrid):
 
     def close(self) -> None:
         self._workers.close()
-
-    def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        pushed = {uuid.uuid4().hex: message for message in messages}
-        self._pushed |= pushed
-        return list(pushed)
-
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        return list(self.send_and_receive([self._pushed.pop(message_id) for message_id in message_ids]))
 
     def get_node_ids(self) -> list[int]:
         return list(self.clients)

@@ -1,7 +1,6 @@
 """The Grid through which a ServerApp reaches real sites."""
 
 import math
-import secrets
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
@@ -10,7 +9,7 @@ from typing import Protocol
 from flwr.app import Message
 
 from fl_aver.federation.flower.records import assume_identity
-from fl_aver.federation.flower.transport import SingleRunGrid, error_reply, set_id
+from fl_aver.federation.flower.transport import SingleRunGrid, error_reply
 
 _LOOK_SECONDS = 0.5
 
@@ -30,11 +29,12 @@ class RemoteGrid(SingleRunGrid):
     """Its sites are fixed, and one that is down keeps its place among them."""
 
     def __init__(self, carrier: Carrier, sites: Sequence[str]) -> None:
+        super().__init__()
         assume_identity()
         self.carrier = carrier
         # By node. Flower keeps node 1 for the server.
         self.sites = dict(enumerate(sites, 2))
-        self._awaited: dict[str, tuple[Message, Future[Message]]] = {}
+        self._replies: dict[str, Future[Message]] = {}
 
     def get_node_ids(self) -> list[int]:
         return list(self.sites)
@@ -46,22 +46,21 @@ class RemoteGrid(SingleRunGrid):
         return None if self.carrier.is_connected(site) else "it is not connected"
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids = []
-        for message in messages:
-            ids.append(message_id := secrets.token_hex(16))
-            set_id(message, message_id)
-            self._awaited[message_id] = message, self.carrier.post(self.sites[message.metadata.dst_node_id], message)
+        ids = super().push_messages(messages)
+        for each in ids:
+            message = self._awaited[each]
+            self._replies[each] = self.carrier.post(self.sites[message.metadata.dst_node_id], message)
         return ids
 
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
+    def _collect(self, message_ids: Sequence[str]) -> list[Message]:
         """Each site's reply, or an error if the site has gone. There is none from a site that is at work."""
         replies = []
         for message_id in message_ids:
-            message, reply = self._awaited[message_id]
+            message, reply = self._awaited[message_id], self._replies[message_id]
             reason = self.absence(self.sites[message.metadata.dst_node_id])
             if reason or reply.done():
                 replies.append(error_reply(message, str(reason), absent=True) if reply.cancel() else reply.result())
-                del self._awaited[message_id]
+                del self._awaited[message_id], self._replies[message_id]
         return replies
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
@@ -74,7 +73,8 @@ class RemoteGrid(SingleRunGrid):
                 ids = [each for each in ids if each in self._awaited]
                 if not ids or time.monotonic() >= deadline:
                     return replies
-                wait([self._awaited[each][1] for each in ids], _LOOK_SECONDS)
+                wait([self._replies[each] for each in ids], _LOOK_SECONDS)
         finally:
             for each in self._awaited.keys() & ids:
-                self._awaited.pop(each)[1].cancel()
+                del self._awaited[each]
+                self._replies.pop(each).cancel()

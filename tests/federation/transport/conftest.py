@@ -1,5 +1,3 @@
-import threading
-from concurrent.futures import Future
 from contextlib import ExitStack
 
 import pytest
@@ -8,7 +6,7 @@ from fl_aver.federation.transport import client, protocol
 from fl_aver.federation.transport.grid import RemoteGrid
 from fl_aver.federation.transport.registry import Registry
 from fl_aver.federation.transport.server import Server, listen
-from tests.processes import wait_until
+from tests.processes import in_thread, wait_until
 
 
 class Link:
@@ -36,16 +34,7 @@ class Link:
 
     def join(self, invitation, answer, installation="here"):
         """The future ends as the site does."""
-        connection, ended = self.connect(invitation, installation), Future()
-
-        def serve():
-            try:
-                ended.set_result(connection.serve(answer))
-            except BaseException as error:
-                ended.set_exception(error)
-
-        threading.Thread(target=serve, daemon=True).start()
-        return ended
+        return in_thread(self.connect(invitation, installation).serve, answer)
 
     def node_id(self, name):
         wait_until(lambda: self.server.is_connected(name), 30)
