@@ -26,7 +26,7 @@ _NUMERIC_LIBRARIES = (
 )
 _KNOWN = {*sys.stdlib_module_names, "av", "cv2", "flwr", "numpy", "torch"}
 _distributions = cache(packages_distributions)
-# All threads must get one answer, and Python 3.11 cannot parse in two at once.
+# All threads must get one answer, also where that is a random key.
 _working = threading.Lock()
 
 

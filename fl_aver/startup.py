@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,11 +19,18 @@ def is_command() -> bool:
 def begin_command() -> None:
     global _is_command
     _is_command = True
-    # The last collection would only free memory that the system is about to take back.
-    atexit.register(gc.freeze)
+    atexit.register(_end_command)
     # Users' names are printed, and a redirect may be unable to encode them.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _end_command() -> None:
+    # The last collection would only free memory that the system is about to take back.
+    gc.freeze()
+    # Triton would then list its objects as leaks. torchvision and transformers import it, through torch._dynamo.
+    if "triton" in sys.modules:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 @contextmanager

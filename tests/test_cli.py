@@ -79,7 +79,7 @@ def test_a_mistake_ends_with_one_line_and_no_traceback():
     assert result.stderr.startswith("Error: dataset.root '/no/where' does not exist") and result.stderr.count("\n") == 1
 
 
-def test_the_default_study_opens_no_connection(tmp_path):
+def test_the_default_study_opens_no_connection_and_ends_with_its_own_words(tmp_path):
     """The real AVER networks, on a smaller demo corpus, with the pretrained weights already downloaded."""
     api.load_study([]).video.front_end().weights_digest()
     script = """
@@ -94,5 +94,7 @@ main()
 """
     small = ["dataset.speaker_count=3", "dataset.emotions=[anger,fear]", "federation.rounds=1", "arms=[federated]"]
     folders = [f"cache_dir={tmp_path}/cache", f"output_dir={tmp_path}/run"]
-    subprocess.run([sys.executable, "-c", script, *small, *folders], check=True)
+    result = subprocess.run([sys.executable, "-c", script, *small, *folders], stderr=subprocess.PIPE, text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.endswith("dataset.root=recordings\n") and "Warning" not in result.stderr
     assert set(api.read_run(tmp_path / "run").scores.branch) == {"audio", "video", "fused"}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from importlib import resources
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +14,7 @@ from fl_aver.corpus.selection import select_parts
 from fl_aver.corpus.utterance import NO_SPEAKER, Listing, Utterance, grouped
 from fl_aver.errors import UserError, suggestion
 from fl_aver.settings import settings
+from fl_aver.shipped import CONFIG_FOLDER
 
 _EXAMPLE = "as in 'berlin: {dataset: folder, root: recordings}'"
 _MADE_OF_OTHERS = ("composed", "cross", "sites")
@@ -105,9 +105,7 @@ def _target(dataset: str) -> str:
     if "." in dataset.strip("."):
         return dataset
     targets = {
-        file.name.removesuffix(".yaml"): plain_yaml.parse(file.read_bytes()).get("_target_")
-        for file in (resources.files("fl_aver.conf") / "dataset").iterdir()
-        if file.name.endswith(".yaml")
+        file.stem: plain_yaml.parse(file.read_bytes()).get("_target_") for file in CONFIG_FOLDER.glob("dataset/*.yaml")
     }
     readers = {name: target for name, target in targets.items() if target and name not in _MADE_OF_OTHERS}
     if (dataset := folded(dataset)) not in readers:

@@ -10,15 +10,13 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
-from importlib import resources
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import yaml
 
 from fl_aver.deploy.rules import Declined
-from fl_aver.overrides import CONFIG_MODULE
 from fl_aver.settings import Plugin
+from fl_aver.shipped import CONFIG_FOLDER
 
 _OUR_CLASS = re.compile(r"fl_aver(\.[A-Za-z]\w*)+", re.ASCII)
 
@@ -102,6 +100,6 @@ def _shipped() -> defaultdict[str, set[str]]:
         elif isinstance(node, str):
             texts[key].add(node)
 
-    for file in Path(str(resources.files(CONFIG_MODULE))).rglob("*.yaml"):
+    for file in CONFIG_FOLDER.rglob("*.yaml"):
         collect(yaml.safe_load(file.read_bytes()), "")
     return texts

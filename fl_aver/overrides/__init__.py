@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
@@ -21,10 +20,10 @@ from fl_aver.corpus.utterance import MODALITIES
 from fl_aver.errors import UserError, suggestion
 from fl_aver.overrides.grammar import GROUPS, as_meant, parse, quoted
 from fl_aver.progress import console
+from fl_aver.shipped import CONFIG_FOLDER
 from fl_aver.study.config import Study
 from fl_aver.study.housekeeping import default_cache_dir
 
-CONFIG_MODULE = "fl_aver.conf"
 _SWEEP_PLUGINS = ("hydra/launcher/joblib", "hydra/sweeper/optuna")
 
 OmegaConf.register_new_resolver("default_cache_dir", lambda: str(default_cache_dir()), replace=True)
@@ -59,7 +58,7 @@ def _search_path(folder: Path) -> str:
     if not folder.is_dir():
         raise UserError(f"There is no folder {folder}. Give the one that holds your groups, such as audio/mine.yaml.")
     for own in sorted(folder.glob("*/*.yaml")):
-        shipped = resources.files(CONFIG_MODULE) / own.parent.name / own.name
+        shipped = CONFIG_FOLDER / own.parent.name / own.name
         if shipped.is_file() and shipped.read_bytes() != own.read_bytes():
             console.print(f"{own} is ignored, since a shipped config has that name. Rename it to use it.")
     return f"hydra.searchpath=[{quoted(f'file://{folder}')}]"
@@ -124,7 +123,7 @@ def _own_hydra() -> Iterator[None]:
     callers = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
-        with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        with initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
             yield
     finally:
         GlobalHydra.instance().hydra = callers

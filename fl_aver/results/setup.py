@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from fl_aver.results.run import Run
 from fl_aver.results.wording import counted, setting
+from fl_aver.shipped import CONFIG_FOLDER
 
 _MODALITIES = ("audio", "video", "text")
 _MOST_ALTERNATIVES = 8
@@ -24,12 +24,7 @@ _GUARANTEE = {
 @cache
 def option(group: str, target: str) -> str:
     """The word that users type for a class, such as `fedavg`, or else the class's name."""
-    shipped = (
-        path
-        for folder in resources.files("fl_aver.conf").iterdir()
-        if folder.name == group
-        for path in folder.iterdir()
-    )
+    shipped = (path for path in CONFIG_FOLDER.glob("*/*.yaml") if path.parent.name == group)
     names = [path.name for path in shipped if target in path.read_text(encoding="utf-8").split()]
     return names[0].removesuffix(".yaml") if len(names) == 1 else target.rpartition(".")[2]
 

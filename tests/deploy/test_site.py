@@ -3,7 +3,6 @@
 import shutil
 import sys
 from copy import deepcopy
-from importlib import resources
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,16 +14,18 @@ from fl_aver.deploy.rules import Declined, Rules, read_rules
 from fl_aver.deploy.terms import plan_of, terms_of
 from fl_aver.deploy.vetting import vet
 from fl_aver.errors import UserError
-from fl_aver.overrides import CONFIG_MODULE, load_study
+from fl_aver.overrides import load_study
 from fl_aver.settings import plain
+from fl_aver.shipped import CONFIG_FOLDER
 from fl_aver.study.config import Study
 from fl_aver.training.client import Client
 from tests.tiny import WITH_VIDEO
 
 CLASSES = ("anger", "happiness", "sadness")
-CONF = Path(str(resources.files(CONFIG_MODULE)))
 GROUPS = ("audio", "video", "text", "fusion", "strategy", "privacy", "split")
-CHOICES = sorted(f"{path.parent.name}={path.stem}" for group in GROUPS for path in CONF.glob(f"{group}/*.yaml"))
+CHOICES = sorted(
+    f"{path.parent.name}={path.stem}" for group in GROUPS for path in CONFIG_FOLDER.glob(f"{group}/*.yaml")
+)
 
 
 @pytest.fixture(scope="module")

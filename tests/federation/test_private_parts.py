@@ -1,13 +1,12 @@
 """What is private cannot be rebuilt from all that a client sent."""
 
-from importlib import resources
-
 import numpy as np
 import pytest
 
 from fl_aver.errors import UserError
 from fl_aver.federation.flower.records import fields_of
-from fl_aver.overrides import CONFIG_MODULE, load_study
+from fl_aver.overrides import load_study
+from fl_aver.shipped import CONFIG_FOLDER
 from fl_aver.training.sharing import private_names
 from tests.federation.protection.linear import LINEAR
 from tests.federation.protection.wiretap import Wiretap
@@ -16,7 +15,7 @@ from tests.federation.rig import Rig
 SHIPPED = [
     f"{modality}={file.name.removesuffix('.yaml')}"
     for modality in ("audio", "video", "text")
-    for file in sorted((resources.files(CONFIG_MODULE) / modality).iterdir())
+    for file in sorted((CONFIG_FOLDER / modality).iterdir())
     if file.name not in ("none.yaml", "hub.yaml")
 ]
 

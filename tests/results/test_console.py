@@ -1,5 +1,4 @@
 import re
-from importlib import resources
 
 import pytest
 import yaml
@@ -9,6 +8,7 @@ from fl_aver.results.console import print_comparison, print_run
 from fl_aver.results.setup import guarantee, setup
 from fl_aver.results.verdict import verdict
 from fl_aver.results.wording import protocol_line
+from fl_aver.shipped import CONFIG_FOLDER
 from tests.results import made_up
 
 
@@ -87,7 +87,7 @@ def test_a_comparison_splits_no_value(tmp_path, printed, count):
 
 def test_varied_settings_leave_out_folders_and_what_a_group_brings(tmp_path):
     strategies = [
-        yaml.safe_load((resources.files("fl_aver.conf") / "strategy/fedavg.yaml").read_text()),
+        yaml.safe_load((CONFIG_FOLDER / "strategy/fedavg.yaml").read_text()),
         {"_target_": "a.FedProx", "mu": 0.1},
         {"_target_": "a.FedProx", "mu": 1},
     ]
@@ -112,7 +112,7 @@ def test_the_guarantee_claims_no_more_than_epsilon_gives(tmp_path, epsilon, fact
 
 
 def test_the_model_is_named_with_its_fine_tuning_and_its_start(tmp_path):
-    audio = yaml.safe_load((resources.files("fl_aver.conf") / "audio/hub.yaml").read_text())
+    audio = yaml.safe_load((CONFIG_FOLDER / "audio/hub.yaml").read_text())
     plain, tuned = (
         setup(made_up.write(tmp_path, {}, config=config))["Model"]
         for config in ({"audio": audio, "init": None}, {"audio": audio | {"tune": "lora"}, "init": "earlier"})
