@@ -57,8 +57,11 @@ def simulate(study: Study) -> Run:
     if study.tensorboard and not find_spec("tensorboard"):
         raise UserError("TensorBoard logging needs an extra: pip install '.[tensorboard]'.")
     run = run_study(study)
-    add_noise_cost(study, run)
-    write_report([run], run.folder / REPORT)
+    try:
+        add_noise_cost(study, run)
+    finally:
+        # Also for a user who interrupts that second run.
+        write_report([run], run.folder / REPORT)
     if study.tensorboard:
         from fl_aver.report.tensorboard import write_events
 

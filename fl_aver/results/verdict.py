@@ -80,6 +80,8 @@ def _headline(run: Run, gain: Gain) -> str:
 
 
 def _noise_cost(run: Run) -> str | None:
+    if failure := run.summary.get("without_noise_failure"):
+        return f"The cost of the noise is unknown, because the same federation without it failed: {failure}"
     if not (twin := run.summary.get("without_noise")):
         return "This run does not tell the cost of the noise from the effect of federation." if run.epsilon else None
     cost = Gain.of(twin)
