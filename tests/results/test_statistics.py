@@ -48,7 +48,9 @@ def test_scores_equal_scikit_learns_per_client_over_folds_then_averaged(tmp_path
         assert {arm: run.score(arm, metric=metric) for arm in run.arms} == pytest.approx(means)
         assert run.gain(metric=metric).gain == pytest.approx(means["federated"] - means["local"])
     own = decided(rows).query("client == '2' and arm == 'local'")
-    expected = metrics.precision_recall_fscore_support(own["label"], own["predicted"], labels=run.classes)[:3]
+    expected = metrics.precision_recall_fscore_support(
+        own["label"], own["predicted"], labels=run.classes, average=None
+    )[:3]
     found = run.emotion_scores.query("client == '2' and arm == 'local'")[["precision", "recall", "f1"]]
     np.testing.assert_allclose(found.to_numpy().T, expected)
 
