@@ -68,7 +68,8 @@ class Composed(Corpus):
 
 
 def _part(utterance: Utterance, modality: Modality) -> Utterance:
-    bare = replace(utterance, id=f"{modality}:{utterance.id}", audio=None, video=(), text=None)
+    # The parts are split anew, so a corpus's own reason to keep its copies does not hold here.
+    bare = replace(utterance, id=f"{modality}:{utterance.id}", audio=None, video=(), text=None, fixed_list=None)
     return replace(bare, **{modality: getattr(utterance, modality)})
 
 

@@ -16,7 +16,7 @@ def without_copies(listing: Listing, identity: Callable[[Utterance], Hashable]) 
     dropped: set[int] = set()
     between_sites: list[list[Utterance]] = []
     for key, copies in grouped(listing.utterances, identity).items():
-        if key is None or len(copies) == 1:
+        if key is None or len(copies) == 1 or in_one_fixed_list(copies):
             continue
         if len({u.client for u in copies} - {None}) > 1:
             between_sites.append(copies)
@@ -27,6 +27,12 @@ def without_copies(listing: Listing, identity: Callable[[Utterance], Hashable]) 
     if between_sites:
         notes.append(_shared_by_sites(between_sites, kept))
     return replace(listing, utterances=kept, skipped=tuple(skipped), notes=tuple(notes))
+
+
+def in_one_fixed_list(utterances: Sequence[Utterance]) -> bool:
+    """Copies stay within such a list, but never between two, where they would be both trained and tested on."""
+    lists = {utterance.fixed_list for utterance in utterances}
+    return len(lists) == 1 and None not in lists
 
 
 def _original(copies: Sequence[Utterance]) -> tuple[Utterance | None, str]:

@@ -36,6 +36,15 @@ class Folder(Corpus):
             yield from self._by_pattern(tree, paths, self.pattern) if self.pattern else self._by_folders(tree, paths)
         yield from tree.skipped
 
+    def remarks(self, utterances: Sequence[Utterance]) -> tuple[str, ...]:
+        speakers = {utterance.speaker for utterance in utterances}
+        if self.pattern or len(speakers) != 1:
+            return ()
+        return (
+            f"All recordings were read as one speaker, '{min(speakers)}', after their folder. If the files' names "
+            "tell the speakers, give a pattern such as 'dataset.pattern=*/{emotion}/{speaker}_*'.",
+        )
+
     def _by_pattern(self, tree: Tree, paths: Sequence[Path], text: str) -> Iterator[Utterance]:
         labels = list(self.labels or ())
         pattern = Pattern(text, labels)

@@ -19,7 +19,8 @@ _OCCASION = (
     r"|(19|20)\d\d([._-]?\d\d){2}([ t_-].*)?|(\d\d?[._-]){2}(19|20)\d\d"
 )
 _NOT_A_PERSON = re.compile(
-    rf"{_OCCASION}|(site|lab|room|group|mic|cam|camera)([ _-]?\d+|[ _-][a-z])?|train|training|dev|val|valid|validation"
+    rf"{_OCCASION}|(site|lab|room|group|mic|cam|camera|study|pilot|experiment|condition|cohort|corpus|project)"
+    r"([ _-]?\d+|[ _-][a-z])?|train|training|dev|val|valid|validation|emotions|samples|files"
     r"|test|testing|male|female|audio|video|wav|mp3|mp4|flac|clips|data|dataset|raw|.*\b(copy|backup)\b.*"
 )
 _PERSON_ON_OCCASION = re.compile(rf"(.+?)([ _-])(?:{_OCCASION})")
@@ -73,17 +74,35 @@ def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
     layout = Layout(people[0], emotion, depth)
     if all(map(_PERSON.fullmatch, levels[emotion])) and not levels[emotion] & known:
         raise _either("the speakers", levels, [Layout(emotion, people[0], depth), layout], "speaker")
-    if len(levels[layout.speaker]) == 1 and len(_people_in_names(paths)) > 1:
-        problem = f"The files in {_listed(levels[layout.speaker])} do not look like one speaker's."
-        raise unsettled(problem, paths, labels, layout)
+    folders = grouped(paths, lambda path: path.parts[layout.speaker])
+    for folder, files in folders.items():
+        if _of_several_people(folder, files, known, alone=len(folders) == 1):
+            raise unsettled(f"The files in {folder} do not look like one speaker's.", paths, labels, layout)
     _refuse_occasions(levels[layout.speaker], layout)
     return layout
 
 
-def _people_in_names(paths: Sequence[PurePath]) -> set[str]:
-    """Less s1, u1 and id1, which may as well count sentences, utterances or files."""
-    words = {word for path in paths for word in _SEPARATOR.split(folded(path.stem))}
-    return {word for word in words if _PERSON.fullmatch(word) and not re.match(r"(s|u|id)\d", word)}
+def _of_several_people(folder: str, files: Sequence[PurePath], known: set[str], alone: bool) -> bool:
+    """Whether the names of a folder's files tell several people, as p1_a and p2_a do.
+
+    If the folder is `alone`, anna_1 and ben_1 count too. Among several, such words are more often those of a script.
+    """
+    names = [_SEPARATOR.split(folded(path.stem))[::2] for path in files]
+    # S1, u1 and id1 may as well count sentences, utterances or files.
+    codes = {word for name in names for word in name if _PERSON.fullmatch(word) and not re.match(r"(s|u|id)\d", word)}
+    is_person = _PERSON.fullmatch(folded(folder)) or all(folded(folder) in name for name in names)
+    if len(codes) > 1 and (alone or not is_person):
+        return True
+    return alone and not is_person and any(_recur_as_people(words, known) for words in zip(*names, strict=False))
+
+
+def _recur_as_people(words: Sequence[str], known: set[str]) -> bool:
+    """`words` has one entry for each file."""
+    distinct = set(words)
+    return 1 < len(distinct) <= len(words) / 2 and all(
+        word.isalpha() and len(word) > 1 and word not in known and not _NOT_A_PERSON.fullmatch(word)
+        for word in distinct
+    )
 
 
 def _emotion_level(levels: dict[int, set[str]], known: set[str]) -> int:

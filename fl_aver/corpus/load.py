@@ -32,8 +32,7 @@ def load_corpus(corpus: Corpus, cache_dir: Path, unlabelled: bool = False) -> Li
         elif not _files(listed):
             skipped.append(Skipped(listed.id, "has no audio, video or text"))
     listing = replace(listing, utterances=tuple(utterances), skipped=tuple(skipped))
-    identities = (lambda u: u.content.get("audio"), lambda u: u.content.get("video"), _written_identity)
-    for identity in () if corpus.keeps_copies else identities:
+    for identity in (lambda u: u.content.get("audio"), lambda u: u.content.get("video"), _written_identity):
         listing = without_copies(listing, identity)
     if not listing.utterances:
         raise nothing_left(corpus, listing.skipped)
@@ -48,11 +47,6 @@ def load_corpus(corpus: Corpus, cache_dir: Path, unlabelled: bool = False) -> Li
 
 def memo_file(corpus: Corpus, cache_dir: Path, *topic: str) -> Path:
     return cache_dir / "digests" / f"{digest(corpus.title, str(corpus.root), *topic)}.json"
-
-
-def recording_of(utterance: Utterance) -> str:
-    """The digest of the file that it is, or is a span of. Empty for a text."""
-    return (utterance.content.get("audio") or utterance.content.get("video", "")).partition("@")[0]
 
 
 def _files(utterance: Utterance) -> tuple[Path, ...]:

@@ -3,10 +3,11 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import accumulate
 
 from fl_aver.corpus.composition import Fold
-from fl_aver.corpus.load import recording_of
+from fl_aver.corpus.recordings import recordings_among
 from fl_aver.corpus.utterance import Holding, Span, Utterance, grouped
 from fl_aver.errors import UserError
 
@@ -18,15 +19,17 @@ def kept_apart(fold: Fold) -> Fold:
 
     A validation span gives way to the training spans that it overlaps, unless none would be left.
     """
-    if not any(u.span for holding in fold.values() for u in holding.utterances):
+    takes = [u for holding in fold.values() for u in holding.utterances]
+    if not any(u.span for u in takes):
         return fold
-    tested = _overlapping(u for holding in fold.values() for u in holding.test)
-    trained = _overlapping(u for holding in fold.values() for u in holding.train if not tested(u))
+    overlapping = partial(_overlapping, recordings_among(takes))
+    tested = overlapping(u for holding in fold.values() for u in holding.test)
+    trained = overlapping(u for holding in fold.values() for u in holding.train if not tested(u))
     validation = {}
     for name, holding in fold.items():
         untested = [u for u in holding.validation if not tested(u)]
         validation[name] = tuple([u for u in untested if not trained(u)] or untested)
-    validated = _overlapping(u for held in validation.values() for u in held)
+    validated = overlapping(u for held in validation.values() for u in held)
     apart = {}
     for name, holding in fold.items():
         train = tuple(u for u in holding.train if not tested(u) and not validated(u))
@@ -39,7 +42,9 @@ def kept_apart(fold: Fold) -> Fold:
     return apart
 
 
-def _overlapping(utterances: Iterable[Utterance]) -> Callable[[Utterance], bool]:
+def _overlapping(
+    recording_of: Callable[[Utterance], str], utterances: Iterable[Utterance]
+) -> Callable[[Utterance], bool]:
     """A test of whether a take overlaps any of these."""
     starts, reach = {}, {}
     for recording, takes in grouped(utterances, recording_of).items():

@@ -1,7 +1,7 @@
 """What a corpus reader provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import field
 from pathlib import Path
 from typing import ClassVar
@@ -35,6 +35,10 @@ class Corpus(Plugin, ABC):
     @abstractmethod
     def read(self) -> Iterator[Utterance | Skipped | Listing]:
         """A corpus that is made of others yields a listing for each, whose names are taken as they are."""
+
+    def remarks(self, utterances: Sequence[Utterance]) -> tuple[str, ...]:
+        """What the user should check about the way in which these were read."""
+        return ()
 
     def located(self) -> Path:
         """The root, once it is known to exist."""

@@ -24,8 +24,11 @@ def select(corpus: Corpus, unlabelled: bool = False) -> Listing:
     )
     if parts := [entry for entry in entries if isinstance(entry, Listing)]:
         return _narrowed(corpus, _joined([own, *parts]), unlabelled)
+    if corpus.keeps_copies:
+        own = replace(own, utterances=tuple(replace(u, fixed_list=corpus.title) for u in own.utterances))
     classes = classes_of((u.emotion for u in own.utterances), corpus.labels) if own.utterances else {}
     named = _noted(_relabelled(_with_one_name_each(own), classes), *mapping_note(classes))
+    named = _noted(named, *corpus.remarks(named.utterances))
     return _speakers_by_client(_narrowed(corpus, named, unlabelled))
 
 
@@ -39,7 +42,10 @@ def select_parts[Name: str](
             listing = select(part)
         except UserError as error:
             raise UserError(f"{place.format(name)}: {error}") from error
-        listings[name] = replace(listing, notes=tuple(f"{name}: {note}" for note in listing.notes))
+        takes = tuple(
+            replace(u, fixed_list=f"{name}/{u.fixed_list}") if u.fixed_list else u for u in listing.utterances
+        )
+        listings[name] = replace(listing, utterances=takes, notes=tuple(f"{name}: {note}" for note in listing.notes))
     classes = classes_of((u.emotion for each in listings.values() for u in each.utterances), labels, synonyms=False)
     return {name: _noted(_relabelled(each, classes), *mapping_note(classes)) for name, each in listings.items()}
 

@@ -48,6 +48,8 @@ class Utterance:
     # Set where the corpus itself names the holder, or has an official split.
     client: str | None = None
     subset: Subset | None = None
+    # The corpus, site or side that lists it, if that keeps its copies. `select` fills it in.
+    fixed_list: str | None = None
     # A digest of each modality that is present. `load_corpus` fills it in.
     content: Mapping[Modality, str] = field(default_factory=dict, compare=False)
 

@@ -10,9 +10,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from fl_aver.corpus.copies import without_copies
-from fl_aver.corpus.load import load_corpus, memo_file, recording_of
+from fl_aver.corpus.copies import in_one_fixed_list, without_copies
+from fl_aver.corpus.load import load_corpus, memo_file
 from fl_aver.corpus.reader import Corpus
+from fl_aver.corpus.recordings import file_of
 from fl_aver.corpus.selection import nothing_left
 from fl_aver.corpus.tree import PICTURES, suffix
 from fl_aver.corpus.utterance import Listing, Utterance
@@ -35,7 +36,7 @@ Twin = tuple[int, int, bool]
 def load_distinct(corpus: Corpus, cache_dir: Path, unlabelled: bool = False) -> Listing:
     """`load_corpus`, less the copies that differ in their bytes. Only new and changed files are decoded."""
     listing = load_corpus(corpus, cache_dir, unlabelled)
-    if corpus.synthetic or corpus.keeps_copies:
+    if corpus.synthetic or in_one_fixed_list(listing.utterances):
         return listing
     takes = [u for u in listing.utterances if u.audio or u.video]
     if twins := _recalled_twins(takes, memo_file(corpus, cache_dir, "twins")):
@@ -79,8 +80,8 @@ def _twins(takes: Sequence[Utterance], memo: Path) -> list[Twin]:
         places = np.flatnonzero(among).tolist()
         signatures = sounds[among] if likeness is SOUND else _signatures(likeness, [takes[at] for at in places], memo)
         for one, other in ((places[a], places[b]) for a, b in _matches(likeness, signatures)):
-            # Two spans of one recording may be nearly the same, and the split deals with that.
-            apart = recording_of(takes[one]) != recording_of(takes[other])
+            # Two spans of one file may be nearly the same, and the split deals with that.
+            apart = file_of(takes[one]) != file_of(takes[other])
             if apart and (likeness is not MOTION or mute[one] or mute[other]):
                 families.merge(one, other)
     return [(at, families[at], not mute[at]) for at in range(len(takes)) if families.subset_size(at) > 1]

@@ -149,3 +149,27 @@ def test_numbers_count_occasions_where_the_names_are_many_and_else_people(tmp_pa
     with pytest.raises(UserError, match="ann_0 and ann_1 look like one speaker"):
         load(Folder(root=numbered(("ann", "ben", "cy"), 2)), tmp_path)
     assert len({u.speaker for u in load(Folder(root=numbered(("male", "female"), 3)), tmp_path).utterances}) == 6
+
+
+@pytest.mark.parametrize("tops", [["Study"], ["Voices 2026"], ["study_1", "study_2"]])
+def test_a_folder_of_several_peoples_files_is_not_taken_for_a_speaker(tmp_path, tops):
+    takes = product(tops, ("anger", "fear"), ("anna", "ben"), (1, 2))
+    root = put(tmp_path / "data", *(f"{top}/{emotion}/{name}_{n}.wav" for top, emotion, name, n in takes))
+    pattern = "*/{emotion}/{speaker}_*"
+    with pytest.raises(UserError, match=re.escape(f"give 'dataset.pattern={pattern}'")):
+        load(Folder(root=root), tmp_path)
+    assert {u.speaker for u in load(Folder(root=root, pattern=pattern), tmp_path).utterances} == {"anna", "ben"}
+
+
+def test_nor_are_several_folders_of_numbered_people(tmp_path):
+    takes = product(("Oslo", "Rome"), ("anger", "fear"), PEOPLE)
+    root = put(tmp_path / "data", *(f"{town}/{emotion}/{name}.wav" for town, emotion, name in takes))
+    with pytest.raises(UserError, match=re.escape("give 'dataset.pattern=*/{emotion}/{speaker}'")):
+        load(Folder(root=root), tmp_path)
+
+
+@pytest.mark.parametrize("names", [("take_1", "take_2"), ("anna_hello", "anna_bye"), ("a", "b")])
+def test_a_lone_speaker_is_read_and_named(tmp_path, names):
+    root = put(tmp_path / "data", *(f"anna/{emotion}/{name}.wav" for emotion in ("anger", "fear") for name in names))
+    assert "read as one speaker, 'anna'" in load(Folder(root=root), tmp_path).notes[0]
+    assert not load(Folder(root=root, pattern="{speaker}/{emotion}/*"), tmp_path).notes

@@ -91,7 +91,7 @@ def test_the_same_recordings_at_two_sites_are_found(takes, tmp_path):
     write_sound(tmp_path / "south/ann/anger/own.wav")
     listing = load_distinct(Sites(root=tmp_path / "sites.yaml"), tmp_path)
     assert (len(listing.utterances), len(listing.skipped)) == (5, 4)
-    assert "held by more than one site (north, south)" in listing.notes[0]
+    assert "held by more than one site (north, south)" in listing.notes[-1]
 
 
 def test_only_new_files_are_decoded(takes, tmp_path, monkeypatch):
