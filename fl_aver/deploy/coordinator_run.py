@@ -129,10 +129,6 @@ def _save_shared_model(
     place = next((place for place in joint if place.fold == REFIT), next(iter(joint)))
     trainings = [replace(training, sites=False) for training in joint[place]]
     holder = Client(GENERAL, {(place.seed, place.fold): Holding((), (), ())}, workspace)
-    for training in (training for training in trainings if not training.sources):
-        features = holder.features(training)
-        if not features.encoder_file.exists():
-            features.store_encoder()
     provenance = {"protocol": facts["protocol"], "scores": [], "privacy": facts["privacy"]}
     provenance["seen"] = {"refit": place.fold == REFIT, "held_out": "known to the sites"}
     save_model(study.output_dir.expanduser() / "model", Finished(study, {place: trainings}, [holder]), provenance)

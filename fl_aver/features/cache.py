@@ -1,9 +1,11 @@
 """A front end's windows, computed once and memory-mapped. The key is a take's content, the settings and the code."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from filelock import FileLock
@@ -20,6 +22,14 @@ from fl_aver.tensors import save_tensors
 if TYPE_CHECKING:
     from torch import nn
 
+type Outcomes = Iterator[tuple[Utterance, Extracted | BrokenMedia]]
+# Makes a cache's features of these takes on this kind of device, here or on other machines.
+type Extract = Callable[[FeatureCache, Sequence[Utterance], str], Outcomes]
+
+
+def extract_here(cache: FeatureCache, utterances: Sequence[Utterance], device: str) -> Outcomes:
+    return cache.extractor(device)(utterances)
+
 
 def features_key(front_end: FrontEnd, weights: str | None) -> str:
     return digest(front_end.describe(), weights, code_version(type(front_end), __name__))
@@ -30,6 +40,8 @@ class FeatureCache:
     with_copies = True
     # Whether it keeps what `cached_as()` makes. A saved model has no encoder for that.
     widens = True
+    # Whether an encoder that is built for extraction is stored at once, so that a saved model need not build it again.
+    keeps_encoder = True
 
     def __init__(self, front_end: FrontEnd, cache_dir: Path, key: str | None = None) -> None:
         self.front_end = front_end
@@ -43,7 +55,9 @@ class FeatureCache:
         self._entries: dict[str, Entry] = {}
         self._shards_read: set[Path] = set()
 
-    def fill(self, utterances: Sequence[Utterance], device: str = "cpu") -> dict[str, str]:
+    def fill(
+        self, utterances: Sequence[Utterance], device: str = "cpu", extract: Extract = extract_here
+    ) -> dict[str, str]:
         """Extracts what is not cached yet. Returns, by utterance id, the reason for each one that is broken."""
         modality = self.front_end.modality
         present = [utterance for utterance in utterances if modality in utterance.content]
@@ -54,9 +68,27 @@ class FeatureCache:
             self._read_new_shards()
             missing = {u.content[modality]: u for u in present if u.content[modality] not in self._entries}
             if missing:
-                write_shards(self.folder, self._extract(list(missing.values()), broken, device))
+                outcomes = extract(self, list(missing.values()), device)
+                write_shards(self.folder, self._intact(outcomes, len(missing), broken))
                 self._read_new_shards()
         return {u.id: broken[u.content[modality]] for u in present if u.content[modality] in broken}
+
+    def extractor(self, device: str, threads: int | None = None) -> Callable[[Sequence[Utterance]], Outcomes]:
+        """Builds the encoder once, for any number of calls. It stores no features."""
+        from fl_aver.features.extraction import extract
+
+        return partial(extract, self._kept, self._encode(device), with_copies=self.with_copies, threads=threads)
+
+    def excerpt(self, utterances: Iterable[Utterance]) -> Self:
+        """A copy for another machine. Pickled, it holds the windows of these takes and needs no file."""
+        modality, part = self.front_end.modality, copy.copy(self)
+        part._narrows, part._shards_read = False, set()
+        part._entries = {
+            u.content[modality]: replace(self._entry(u), rows=self.windows(u, with_copies=True))
+            for u in utterances
+            if modality in u.content
+        }
+        return part
 
     def holds(self, utterances: Sequence[Utterance]) -> bool:
         """Whether nothing is left to extract."""
@@ -83,14 +115,14 @@ class FeatureCache:
         return encoder
 
     def stored_encoder(self) -> Path | None:
-        if self._narrows and not self.encoder_file.exists():
+        if not self.encoder_file.exists():
             self.store_encoder()
         return self.encoder_file if self.encoder_file.exists() else None
 
     def _encode(self, device: str) -> Encode | None:
         from fl_aver.features.encoding import encode_with
 
-        encoder = self._kept.encoder() if self._narrows else self.store_encoder()
+        encoder = self.store_encoder() if self.keeps_encoder and not self._narrows else self._kept.encoder()
         return None if encoder is None else encode_with(encoder, self.front_end.allows_bfloat16, device)
 
     def _entry(self, utterance: Utterance) -> Entry:
@@ -110,12 +142,9 @@ class FeatureCache:
             self._entries |= read_shard(index)
         self._shards_read = shards
 
-    def _extract(self, utterances: Sequence[Utterance], broken: dict[str, str], device: str) -> Iterator[Extracted]:
-        from fl_aver.features.extraction import extract
-
+    def _intact(self, outcomes: Outcomes, count: int, broken: dict[str, str]) -> Iterator[Extracted]:
         modality = self.front_end.modality
-        outcomes = extract(self._kept, self._encode(device), utterances, self.with_copies)
-        for utterance, outcome in track(outcomes, f"Preparing {modality} features", len(utterances)):
+        for utterance, outcome in track(outcomes, f"Preparing {modality} features", count):
             if isinstance(outcome, BrokenMedia):
                 broken[utterance.content[modality]] = str(outcome)
             else:

@@ -16,12 +16,16 @@ from fl_aver.processor import torch_threads
 
 
 def extract(
-    front_end: FrontEnd, encode: Encode | None, utterances: Sequence[Utterance], with_copies: bool = True
+    front_end: FrontEnd,
+    encode: Encode | None,
+    utterances: Sequence[Utterance],
+    with_copies: bool = True,
+    threads: int | None = None,
 ) -> Iterator[tuple[Utterance, Extracted | BrokenMedia]]:
     """One take per core and one thread per take, so that a take's bits depend on nothing but the take."""
     work = partial(_extract_one, front_end, encode, with_copies)
     with torch_threads(1), threadpool_limits(1, "blas"):
-        yield from for_each(work, recordings_of(utterances, [front_end.modality]))
+        yield from for_each(work, recordings_of(utterances, [front_end.modality]), threads)
 
 
 def _extract_one(

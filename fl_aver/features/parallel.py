@@ -10,10 +10,10 @@ from fl_aver.processor import cores
 
 
 def for_each[T](
-    work: Callable[[Utterance, Recording], T], takes: Iterable[tuple[Utterance, Recording]]
+    work: Callable[[Utterance, Recording], T], takes: Iterable[tuple[Utterance, Recording]], threads: int | None = None
 ) -> Iterator[tuple[Utterance, T]]:
-    """Each take with its result, in order. One take per core."""
-    workers = cores()
+    """Each take with its result, in order. One take per thread, and by default one thread per core."""
+    workers = threads or cores()
     waiting: deque[tuple[Utterance, Future[T]]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for utterance, recording in takes:

@@ -1,5 +1,7 @@
 """Finds pretrained weights: in a local file, in the hub's cache, or else on the hub."""
 
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 
 from fl_aver.corpus.digests import file_digest
@@ -15,8 +17,21 @@ REVISIONS = {
     "timm/mobilenetv2_100.ra_in1k": "5afa12513b048c79b9147a5d210e9bdc50035481",
 }
 _DAY_SECONDS = 86_400
+# Set in a cluster's workers, which take a model's files from the machine that runs the study.
+borrow: Callable[..., Path] | None = None
 
 
+def borrowable[**P](find: Callable[P, Path]) -> Callable[P, Path]:
+    """Marks a function that finds a file of the model that its first argument names."""
+
+    @wraps(find)
+    def found(*arguments: P.args, **named: P.kwargs) -> Path:
+        return borrow(found, *arguments, **named) if borrow else find(*arguments, **named)
+
+    return found
+
+
+@borrowable
 def pretrained_file(source: str, filename: str = "model.safetensors") -> Path:
     """`source` is a file, a folder that holds `filename`, or the name of a model on the Hugging Face hub."""
     local = Path(source).expanduser()

@@ -10,7 +10,7 @@ from fl_aver.corpus.names import natural
 from fl_aver.corpus.selection import place_of
 from fl_aver.corpus.utterance import Holding, Listing, Skipped, Utterance
 from fl_aver.errors import UserError
-from fl_aver.features.cache import FeatureCache, open_features
+from fl_aver.features.cache import Extract, FeatureCache, extract_here, open_features
 from fl_aver.features.twins import load_distinct
 from fl_aver.progress import console
 from fl_aver.study.config import Study
@@ -37,7 +37,9 @@ class Population:
         return sum(any(fold != REFIT for _, fold in client.holdings) for client in self.clients)
 
 
-def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False) -> Listing:
+def prepare_corpus(
+    study: Study, workspace: Workspace, check_split: bool = False, extract: Extract = extract_here
+) -> Listing:
     """Caches every branch's features, and sets aside the utterances that are broken or that no branch can read."""
     listing = load_distinct(study.dataset, workspace.cache_dir)
     for note in listing.notes:
@@ -45,17 +47,19 @@ def prepare_corpus(study: Study, workspace: Workspace, check_split: bool = False
     if check_split:
         # A split or partition that cannot work is refused before the long part.
         populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
-    listing = transcribed(listing, study)
+    listing = transcribed(listing, study, extract)
     caches = [open_features(branch.front_end(), workspace.cache_dir) for branch in study.branches.values()]
-    return with_features(listing, caches, workspace.device)
+    return with_features(listing, caches, workspace.device, extract)
 
 
-def with_features(listing: Listing, caches: Sequence[FeatureCache], device: str = "cpu") -> Listing:
+def with_features(
+    listing: Listing, caches: Sequence[FeatureCache], device: str = "cpu", extract: Extract = extract_here
+) -> Listing:
     """Fills the caches. The listing loses the utterances that are broken, or that have no signal for any of them."""
     reads_text = any(cache.front_end.modality == "text" for cache in caches)
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:
-        broken = cache.fill(usable, device)
+        broken = cache.fill(usable, device, extract)
         skipped += [Skipped(place_of(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
         # A line whose clip is broken keeps its text, so that an official test set stays whole.
         spared = reads_text and cache.front_end.modality != "text"

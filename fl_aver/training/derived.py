@@ -1,6 +1,6 @@
 """A training's windows. Those that come from the client's own trained networks are made once, and kept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -17,7 +17,7 @@ from fl_aver.training.calibration import Calibration
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner
 from fl_aver.training.plan import Personalisation, Stopping, Training
-from fl_aver.training.store import TrainingStore
+from fl_aver.training.store import PrivateStore, TrainingStore
 
 
 class Holder(Protocol):
@@ -28,6 +28,7 @@ class Holder(Protocol):
     def features(self, training: Training) -> FeatureCache: ...
     def learner(self, training: Training) -> Learner: ...
     def store(self, training: Training) -> TrainingStore: ...
+    def private_store(self, training: Training) -> PrivateStore: ...
     def holds(self, training: Training, subset: Subset) -> bool: ...
     def examples_of(self, training: Training, utterances: Sequence[Utterance]) -> Examples: ...
     def model_files(self, training: Training) -> list[Path]: ...
@@ -54,6 +55,15 @@ def windows_of(client: Holder, training: Training, utterances: Sequence[Utteranc
     return windows
 
 
+def lineage(training: Training) -> Iterator[Training]:
+    """The training, and all those that its windows come from."""
+    yield training
+    for source in training.sources:
+        yield from lineage(source)
+    if generator := generator_of(training.branch):
+        yield _fitting(training, generator)
+
+
 def _joined(
     client: Holder, training: Training, branch: Joined, utterances: Sequence[Utterance], to_train: bool
 ) -> list[np.ndarray]:
@@ -63,8 +73,8 @@ def _joined(
         read = {source.name: _read(client, source, branch, utterances) for source in sources}
         return [branch.join({name: rows[index] for name, rows in read.items()}) for index in range(len(utterances))]
 
-    name = digest(client.name, to_train, [dict(utterance.content) for utterance in utterances])
-    return _kept(client.store(training).folder / f"windows-{name}.safetensors", make)
+    name = digest(to_train, [dict(utterance.content) for utterance in utterances])
+    return _kept(client.private_store(training).folder.with_suffix(f".windows-{name}.safetensors"), make)
 
 
 def _read(client: Holder, source: Training, branch: Joined, utterances: Sequence[Utterance]) -> list[np.ndarray]:
@@ -77,9 +87,7 @@ def _read(client: Holder, source: Training, branch: Joined, utterances: Sequence
 
 def _generated(client: Holder, training: Training, generator: Generator, real: Examples) -> list[np.ndarray]:
     """One new window for each real one, from a generator that is fitted to these alone."""
-    # No term of the federation is in its key, so the arms of a study share one generator for each client.
-    alone = replace(training, init=None, joint_key=None, personalisation=Personalisation(), stopping=Stopping())
-    fitting = replace(alone, branch=generator, rounds=1, local_epochs=generator.epochs)
+    fitting = _fitting(training, generator)
 
     def make() -> list[np.ndarray]:
         learner, seed = client.learner(fitting), derive_seed("generator", training.seed, training.fold, client.name)
@@ -89,6 +97,12 @@ def _generated(client: Holder, training: Training, generator: Generator, real: E
     # A real site may keep some of its training takes out of the federated arm.
     name = digest([dict(utterance.content) for utterance in real.utterances])
     return _kept(client.store(fitting).folder / f"generated-{name}.safetensors", make)
+
+
+def _fitting(training: Training, generator: Generator) -> Training:
+    # No term of the federation is in its key, so the arms of a study share one generator for each client.
+    alone = replace(training, init=None, joint_key=None, personalisation=Personalisation(), stopping=Stopping())
+    return replace(alone, branch=generator, rounds=1, local_epochs=generator.epochs)
 
 
 def _kept(path: Path, make: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:

@@ -33,16 +33,16 @@ class Start(NamedTuple):
     def keep(self, cache_dir: Path) -> int:
         """Gives the digest under which trainings find it."""
         contents = {name: hashlib.sha256(array.tobytes()).hexdigest() for name, array in self.tensors.items()}
-        if not (file := _file(cache_dir, key := derive_seed(contents, self.classes))).exists():
+        if not (file := start_file(cache_dir, key := derive_seed(contents, self.classes))).exists():
             save_tensors(file, self.tensors, self.classes)
         return key
 
 
 def read_start(cache_dir: Path, key: int) -> Start:
-    return Start(*load_tensors(_file(cache_dir, key)))
+    return Start(*load_tensors(start_file(cache_dir, key)))
 
 
-def _file(cache_dir: Path, key: int) -> Path:
+def start_file(cache_dir: Path, key: int) -> Path:
     return TrainingStore(cache_dir, f"{key:032x}").model
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fl_aver.errors import UserError
-from fl_aver.features.pretrained import REVISIONS, pretrained_file
+from fl_aver.features.pretrained import REVISIONS, borrowable, pretrained_file
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
 
 
+@borrowable
 def model_file(source: str, names: Sequence[str]) -> Path:
     """The first of `names` that the model has."""
     folder = Path(source).expanduser()
