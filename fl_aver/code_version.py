@@ -20,6 +20,7 @@ _NUMERIC_LIBRARIES = (
     "numpy",
     "onnxruntime",
     "opencv-contrib-python-headless",
+    "scipy",
     "silero-vad",
     "torch",
     "torchaudio",

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from fl_aver.features.front_end import Encode
+from fl_aver.features.kernels import with_kernels
 from fl_aver.processor import without_tf32
 
 # A smaller encoder runs beside the decoder on every core, since a take is too little work for a GPU.
@@ -28,6 +29,8 @@ def encode_with(encoder: torch.nn.Module, allow_bfloat16: bool = False, device: 
     if device != "cpu" and sum(parameter.numel() for parameter in encoder.parameters()) >= _GPU_PARAMETERS:
         without_tf32()
         offered = torch.cuda.is_bf16_supported(including_emulation=False)
+    elif (quicker := with_kernels(encoder, allow_int8=allow_bfloat16)) is not None:
+        encoder, device, offered = quicker, "cpu", False
     else:
         device, offered = "cpu", offers_bfloat16()
     encoder.eval().to(device)

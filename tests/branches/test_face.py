@@ -38,6 +38,12 @@ def test_a_mirrored_camera_gives_the_same_features(encoder):
 
 
 @torch.no_grad()
+def test_the_cpu_kernels_change_nothing(encoder):
+    crops = CROPS[:, :2]
+    np.testing.assert_allclose(encode_with(encoder, True)(crops.numpy()), encoder(crops), atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
 def test_folding_the_normalisation_changes_nothing(encoder):
     unfolded = BothViews(FrozenTrunk(split_mobilenet(Face().weights, 3)[0])).eval()
     torch.testing.assert_close(encoder(CROPS), OverTime()(unfolded(CROPS)), atol=1e-2, rtol=1e-3)

@@ -7,7 +7,7 @@ from fl_aver.branches.whisper import Whisper
 from fl_aver.branches.whisper.front_end import whisper_input
 from fl_aver.branches.whisper.perturbation import perturbed
 from fl_aver.errors import UserError
-from fl_aver.features.encoding import encode_with, offers_bfloat16
+from fl_aver.features.encoding import encode_with
 from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording, FileRecording
 from tests.clips import tone, write_media
@@ -92,13 +92,10 @@ def test_every_perturbation_gives_finite_sound_of_the_same_length(seconds):
         assert np.abs(copy).max() <= 1
 
 
-@pytest.mark.parametrize(("precision", "least", "most"), [("float32", 0, 0), ("auto", 1e-4, 0.02)])
-def test_bfloat16_stays_near_to_float32(precision, least, most):
-    if precision == "auto" and not offers_bfloat16():
-        pytest.skip("this processor has no instructions for bfloat16")
+@pytest.mark.parametrize(("precision", "least", "most"), [("float32", 0, 1e-5), ("auto", 1e-3, 0.05)])
+def test_the_cpu_kernels_stay_near_to_the_plain_layers(precision, least, most):
     front_end = Whisper(precision=precision).front_end()
-    encoder, batches = front_end.encoder(), list(front_end.cut(BufferedRecording(speech())))
-    exact, found = (
-        front_end.windows(batches, encode_with(encoder, allow)) for allow in (False, front_end.allows_bfloat16)
-    )
+    encoder, (batch,) = front_end.encoder(), front_end.cut(BufferedRecording(speech()))
+    found = encode_with(encoder, front_end.allows_bfloat16)(batch)
+    exact = encoder(torch.tensor(batch)).detach().numpy()
     assert least <= np.linalg.norm(found - exact) / np.linalg.norm(exact) <= most

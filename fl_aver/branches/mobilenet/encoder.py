@@ -11,6 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from torchvision.models.mobilenetv2 import InvertedResidual, MobileNetV2
 
 from fl_aver.errors import UserError
+from fl_aver.features.kernels import FusedConvolutions, HasKernels, Residual
 from fl_aver.features.pretrained import pretrained_file
 
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -39,15 +40,10 @@ def split_mobilenet(weights: str | None, trainable_blocks: int) -> tuple[nn.Sequ
     return nn.Sequential(*layers[:frozen]), nn.Sequential(*layers[frozen:])
 
 
-class _Residual(nn.Sequential):
-    def forward(self, maps: Tensor) -> Tensor:
-        return maps + super().forward(maps)
-
-
 def _renamed(unit: InvertedResidual) -> nn.Sequential:
     layers = [module for module in unit.modules() if not list(module.children())]
     named = OrderedDict(zip(_FIRST if len(layers) == len(_FIRST) else _EXPANDING, layers, strict=True))
-    return _Residual(named) if unit.use_res_connect else nn.Sequential(named)
+    return Residual(named) if unit.use_res_connect else nn.Sequential(named)
 
 
 def _load(model: nn.Module, weights: str) -> None:
@@ -68,7 +64,7 @@ def fold_normalisation(module: nn.Module) -> None:
         fold_normalisation(child)
 
 
-class FrozenTrunk(nn.Module):
+class FrozenTrunk(HasKernels):
     """Maps uint8 pictures [N, height, width, 3] to feature maps."""
 
     mean: Tensor
@@ -76,11 +72,16 @@ class FrozenTrunk(nn.Module):
 
     def __init__(self, layers: nn.Sequential) -> None:
         super().__init__()
-        self.layers = layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._layout = torch.channels_last
+        self.layers = layers.to(memory_format=self._layout)  # type: ignore[call-overload]
         self.register_buffer("mean", 255 * torch.tensor(_IMAGENET_MEAN))
         self.register_buffer("deviation", 255 * torch.tensor(_IMAGENET_DEVIATION))
 
     def forward(self, pictures: Tensor) -> Tensor:
         # Channels go first before the scaling, since ONNX Runtime broadcasts slowly over a last axis of 3.
-        centred = pictures.permute(0, 3, 1, 2).float() - self.mean[:, None, None]
-        return self.layers(centred / self.deviation[:, None, None])
+        levels = pictures.permute(0, 3, 1, 2).to(torch.float32, copy=True, memory_format=self._layout)
+        return self.layers(levels.sub_(self.mean[:, None, None]).div_(self.deviation[:, None, None]))
+
+    def use_kernels(self, allow_int8: bool) -> None:
+        self._layout = torch.contiguous_format
+        self.layers = FusedConvolutions(self.layers, (len(self.mean), None, None))

@@ -6,9 +6,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fl_aver.errors import UserError
+from fl_aver.features.kernels import FusedConvolutions, HasKernels, Int8Linear
 from fl_aver.features.pretrained import pretrained_file
 
 _HEAD_WIDTH = 64
+# It stays in float32. It has a few very large weights, and would cause as much error as all other layers together.
+_SENSITIVE = "layers.0.self_attn."
 
 
 class _Attention(nn.Module):
@@ -43,7 +46,7 @@ class _Layer(nn.Module):
         return steps + self.fc2(hidden) if self.fc2 else steps, hidden
 
 
-class WhisperLayers(nn.Module):
+class WhisperLayers(HasKernels):
     """Maps spectrograms [N, bands, frames] to the time averages of the last layers' feed-forward hidden units."""
 
     frequencies: Tensor
@@ -67,6 +70,13 @@ class WhisperLayers(nn.Module):
             means.append(hidden.float().mean(dim=1))
         # Interleaved, so that any run of features draws on every pooled layer.
         return torch.stack(means[-self.pooled_layers :], dim=2).flatten(1)
+
+    def use_kernels(self, allow_int8: bool) -> None:
+        for name, layer in list(self.named_modules()):
+            if isinstance(layer, nn.Conv1d):
+                self.set_submodule(name, FusedConvolutions(layer, (layer.in_channels, None)))
+            elif allow_int8 and isinstance(layer, nn.Linear) and not name.startswith(_SENSITIVE):
+                self.set_submodule(name, Int8Linear(layer))
 
     def load_pretrained(self, weights: str) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from scipy import fft
 from torch import Tensor
 from torchaudio import functional
 
@@ -25,9 +26,15 @@ def perturbed(samples: np.ndarray, rate: int, random: Random) -> np.ndarray:
 
 
 def _convolved(sound: Tensor, response: Tensor) -> Tensor:
-    # A transform is many times as quick at a round length.
-    padding = -(len(sound) + len(response) - 1) % 8192
-    return functional.fftconvolve(torch.nn.functional.pad(sound, (0, padding)), response)[: len(sound)]
+    # SciPy keeps a transform's tables, and PyTorch takes longer to make them than to use them.
+    length = _round_length(len(sound) + len(response) - 1)
+    spectrum = fft.rfft(sound.numpy(), length) * fft.rfft(response.numpy(), length)
+    return torch.from_numpy(fft.irfft(spectrum)[: len(sound)])
+
+
+def _round_length(least: int) -> int:
+    """A transform is many times as quick at such a length."""
+    return 4096 * fft.next_fast_len(-(-least // 4096), real=True)
 
 
 def _white(count: int, random: Random) -> Tensor:
@@ -56,9 +63,9 @@ def _microphone(response: Tensor, rate: int, random: Random) -> Tensor:
 
 def _noise(sound: Tensor, rate: int, random: Random) -> Tensor:
     """From hiss to rumble, steady or swelling, and sometimes with voices or a hum in it."""
-    length = -(-len(sound) // 8192) * 8192
-    hertz = torch.fft.rfftfreq(length, 1 / rate).clamp(min=50)
-    noise = torch.fft.irfft(torch.fft.rfft(_white(length, random)) * hertz ** -random.uniform(0, 1))[: len(sound)]
+    hertz = fft.rfftfreq(_round_length(len(sound)), 1 / rate).astype(np.float32).clip(min=50)
+    spectrum = random.standard_normal(2 * len(hertz), np.float32).view(np.complex64) * hertz ** -random.uniform(0, 1)
+    noise = torch.from_numpy(fft.irfft(spectrum)[: len(sound)])
     time, kind = torch.arange(len(sound)) / rate, random.random()
     if kind < 0.35:
         # The take itself, backwards and overlaid, stands in for a crowd. No other recording is ever mixed in.
