@@ -58,8 +58,9 @@ class DaganNetwork(Network):
         if not self.training:
             made = self.generator(faces.flatten(0, 1).unsqueeze(1)).view_as(faces)
             return ((made + 1) * 127.5).round().clamp(0, 255).to(torch.uint8)
-        order = torch.randperm(faces.shape[1])
-        shown, other = faces[:, order[:1]], faces[:, order[-1:]]
+        # Plain numbers, since a GPU would have to be waited for to take a tensor of indices.
+        order = torch.randperm(faces.shape[1]).tolist()
+        shown, other = faces[:, order[0], None].contiguous(), faces[:, order[-1], None].contiguous()
         made = self.generator(shown)
         real, fake = torch.cat([shown, other], dim=1), torch.cat([shown, made], dim=1)
         fixed_critic = {name: weight.detach() for name, weight in self.head.named_parameters()}

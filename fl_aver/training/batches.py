@@ -35,8 +35,11 @@ def batches(examples: Examples, order: np.ndarray, size: int, device: str) -> It
 def _on_card(examples: Examples, device: str) -> Tensor | None:
     windows = [rows for rows in examples.windows if len(rows)]
     room = RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory - sum(w.nbytes for w in windows)
-    if room < 0 or any(rows.flags.writeable for rows in windows):
+    if room < 0:
         return None
+    if any(rows.flags.writeable for rows in windows):
+        # They may change, so they are sent anew for each pass. A copy for each batch would wait for the card.
+        return _upload(examples, device)
     key = tuple((rows.ctypes.data, len(rows)) for rows in windows)
     with _changing:
         entry = _resident.pop(key, None) or (examples, _upload(examples, device))
