@@ -10,11 +10,12 @@ class UserError(Exception):
     """Names the cause and the fix in a line or two. Entry points print it without a traceback."""
 
 
-def suggestion(wrong: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid name, or lists some when none is near."""
+def suggestion(wrong: str, valid: Iterable[str], listed: Iterable[str] = ()) -> str:
+    """A sentence that offers the nearest valid name. When none is near it lists some, or else those `listed`."""
     names = sorted(valid)
     if nearest := get_close_matches(wrong, names, n=1, cutoff=0.7):
         return f"Did you mean '{nearest[0]}'?"
+    names = sorted(listed) or names
     rest = f" and {len(names) - 20} more" if len(names) > 20 else ""
     return f"Choose from: {', '.join(names[:20])}{rest}."
 

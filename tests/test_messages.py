@@ -1,9 +1,20 @@
+import pytest
+
 from fl_aver import api, progress
 from fl_aver.errors import suggestion
 
 
 def test_a_long_list_of_names_counts_those_that_it_leaves_out():
     assert suggestion("x", [f"{number:02}" for number in range(25)]).endswith("18, 19 and 5 more.")
+
+
+@pytest.mark.parametrize(
+    ("key", "offered"),
+    [("stopping.qqqqqqqqqqqq", "stopping.accuracy, stopping.patience"), ("zzz", "arms, audio, cache")],
+)
+def test_an_unknown_setting_is_answered_with_those_beside_it(key, offered):
+    with pytest.raises(api.UserError, match=f"Choose from: {offered}"):
+        api.load_study([f"{key}=1"])
 
 
 def test_folds_add_one_progress_line(tiny_study, capsys):

@@ -57,7 +57,7 @@ def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
     if not levels[emotion] & known and (
         all(map(_NOT_A_PERSON.fullmatch, levels[emotion])) or all(_holds_label(path.stem, known) for path in paths)
     ):
-        problem = f"The folders {_listed(levels[emotion])} do not look like emotions."
+        problem = _unlike(levels[emotion], "an emotion", "emotions")
         raise unsettled(problem, paths, labels, Layout(-3, -2, depth))
     others = [place for place in levels if place != emotion]
     varying = [place for place in others if len(levels[place]) > 1]
@@ -67,7 +67,7 @@ def find_layout(paths: Sequence[PurePath], labels: Collection[str]) -> Layout:
     people = [place for place in possible if place in varying] or [place for place in possible if place == others[0]]
     if not people:
         nearest = (varying or others)[0]
-        problem = f"The folders {_listed(levels[nearest])} do not look like speakers."
+        problem = _unlike(levels[nearest], "a speaker", "speakers")
         raise unsettled(problem, paths, labels, Layout(nearest, emotion, depth))
     if len(people) > 1:
         raise _either("the speakers", levels, [Layout(place, emotion, depth) for place in people[::-1]], "speaker")
@@ -157,6 +157,12 @@ def _share(names: Collection[str], known: set[str]) -> float:
 
 def _listed(names: Collection[str]) -> str:
     return some(sorted(names, key=natural), 3)
+
+
+def _unlike(folders: Collection[str], one: str, several: str) -> str:
+    if len(folders) == 1:
+        return f"The folder '{min(folders)}' does not look like {one}."
+    return f"The folders {_listed(folders)} do not look like {several}."
 
 
 def _either(what: str, levels: dict[int, set[str]], layouts: Sequence[Layout], field: str) -> UserError:

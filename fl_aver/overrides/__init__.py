@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from fl_aver.corpus.utterance import MODALITIES
+from fl_aver.corpus.utterance import MODALITIES, grouped
 from fl_aver.errors import UserError, suggestion
 from fl_aver.overrides.grammar import GROUPS, as_meant, parse, quoted
 from fl_aver.progress import console
@@ -136,7 +136,9 @@ def _unknown_key(overrides: Sequence[str], message: str) -> str | None:
     if len(others) == len(overrides):
         return None
     keys = ["experiment", *_keys(OmegaConf.to_container(compose("config", [o for o in others if _is_choice(o)])))]
-    return f"There is no setting '{match[1]}' in this config. {suggestion(match[1], keys)}"
+    by_group = grouped(keys, lambda key: key.rpartition(".")[0])
+    siblings = [key for key in by_group.get(match[1].rpartition(".")[0], by_group[""]) if not key.endswith("_target_")]
+    return f"There is no setting '{match[1]}' in this config. {suggestion(match[1], keys, siblings)}"
 
 
 def _is_choice(override: str) -> bool:
