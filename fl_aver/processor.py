@@ -1,14 +1,33 @@
-"""How much of the machine a piece of work may use."""
+"""What the machine offers, and how much of it a piece of work may use."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from fl_aver.errors import UserError
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def instruction_set() -> str:
+    """PyTorch's name for it, such as AVX2 or AVX512, or AVX512_BF16 where bfloat16 is native too.
+
+    Kernels and precision are chosen by this and never by timing, so that one machine keeps its bits. It follows
+    ATEN_CPU_CAPABILITY and ONEDNN_MAX_CPU_ISA, which make a processor pass for an older one.
+    """
+    import torch
+
+    name = torch.backends.cpu.get_cpu_capability()
+    native = name == "AVX512" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return "AVX512_BF16" if native and torch.ops.mkldnn._is_mkldnn_bf16_supported() else name
+
+
+def offers_bfloat16() -> bool:
+    return instruction_set() == "AVX512_BF16"
 
 
 @contextmanager

@@ -4,3 +4,4 @@ lr: 3e-4
 batch_size: 32
 optimizer: adam  # adam, adamw, nadam or sgd
 weight_decay: 0.0
+precision: auto  # trains in bfloat16 where the hardware offers it; or float32

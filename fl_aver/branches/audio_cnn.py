@@ -18,4 +18,4 @@ class AudioCnn(Branch):
     def network(self, classes: int, pretrained: bool = True) -> Network:
         from fl_aver.models.audio_cnn import AudioCnnNetwork
 
-        return AudioCnnNetwork(classes)
+        return AudioCnnNetwork(classes, allows_bfloat16=self.precision == "auto")

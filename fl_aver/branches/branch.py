@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from fl_aver.features.front_end import FrontEnd
+from pydantic import Field
+
+from fl_aver.features.front_end import FrontEnd, Precision
 from fl_aver.settings import Count, NonNegative, Plugin, Positive, Whole, settings
 
 if TYPE_CHECKING:
@@ -20,6 +22,8 @@ class Branch(Plugin, ABC):
     batch_size: Count = 32
     optimizer: Optimizer = "adam"
     weight_decay: NonNegative = 0.0
+    # Written out only when set, since a privacy ledger finds its accounts by these fields.
+    precision: Annotated[Precision, Field(exclude_if=lambda precision: precision == "auto")] = "auto"
 
     @abstractmethod
     def front_end(self) -> FrontEnd: ...

@@ -27,6 +27,12 @@ def direct_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     return layer(pad_same(maps, layer.kernel_size[0]))
 
 
+def first_conv(layer: nn.Conv2d, pictures: Tensor) -> Tensor:
+    """From one-channel pictures [N, height, width] to channels-last maps, which later layers then keep to."""
+    # With one channel both layouts are the same memory, and PyTorch goes by the strides.
+    return layer(pad_same(pictures, layer.kernel_size[0]).unsqueeze(3).permute(0, 3, 1, 2))
+
+
 def small_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     """For maps of a few positions: one matrix product, without the kernel rows that see only padding."""
     kernel, (height, width) = layer.kernel_size[0], maps.shape[2:]

@@ -12,6 +12,7 @@ from fl_aver.code_version import code_version
 from fl_aver.corpus.utterance import Holding, Subset, Utterance
 from fl_aver.features.cache import FeatureCache, open_features
 from fl_aver.hashing import derive_seed, digest
+from fl_aver.processor import instruction_set
 from fl_aver.settings import plain
 from fl_aver.tensors import DamagedFile, Tensors, load_tensors, save_tensors, under_prefix
 from fl_aver.training.decision import among, vote
@@ -35,6 +36,8 @@ _store_at = lru_cache(maxsize=64)(TrainingStore)
 class Workspace:
     cache_dir: Path
     device: str
+    # It decides kernels and precision. A client takes it along to other machines, where its keys must stay the same.
+    processor: str = field(default_factory=instruction_set)
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class Client:
         """Stands for all that this client brings to a training."""
         code = code_version(type(training.branch), __name__)
         inputs = [self.store(source).folder.name for source in training.sources] or self.features(training).key
-        return digest(self.name, self.data_key(training), inputs, self.workspace.device, code)
+        hardware = self.workspace.device, self.workspace.processor
+        return digest(self.name, self.data_key(training), inputs, *hardware, code)
 
     def store(self, training: Training) -> TrainingStore:
         key = training.joint_key or digest(

@@ -143,6 +143,6 @@ class GraphedDescent(Descent):
             self._graph.replay()
 
     def _loss(self, windows: Tensor, labels: Tensor) -> Tensor:
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-        with torch.autocast("cuda", torch.bfloat16, enabled=native, cache_enabled=False):
+        rounded = self.branch.precision == "auto" and torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.autocast("cuda", torch.bfloat16, enabled=rounded, cache_enabled=False):
             return super()._loss(windows, labels)

@@ -3,6 +3,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from fl_aver.branches.audio_cnn import AudioCnn
 from fl_aver.models.audio_cnn import AudioCnnNetwork
 from fl_aver.models.fourier_conv import fourier_conv
 from fl_aver.models.strided_conv import gathered_pooled_conv, pad_same, pooled_conv
@@ -37,14 +38,21 @@ def network():
     return network
 
 
+@pytest.fixture(params=["AVX2", "AVX512", "AVX512_BF16"])
+def processor(request, monkeypatch):
+    """Takes that processor's path. PyTorch emulates the instructions that this one lacks."""
+    monkeypatch.setattr("fl_aver.models.audio_cnn.instruction_set", lambda: request.param)
+    return request.param
+
+
 def test_has_the_papers_parameters(network):
     assert sum(parameter.numel() for parameter in network.parameters()) == 6_103_046
 
 
 # In float32 a few values near zero fall on the other side of a ReLU, which moves a gradient more than rounding does.
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 2e-3)])
-@pytest.mark.parametrize("batch", [1, 7])
-def test_scores_and_gradients_are_those_of_a_plain_float64_network(network, batch, dtype, tolerance):
+@pytest.mark.parametrize(("processor", "batch"), [("AVX2", 1), ("AVX2", 5), ("AVX512", 5)], indirect=["processor"])
+def test_scores_and_gradients_are_those_of_a_plain_float64_network(network, processor, batch, dtype, tolerance):
     windows = torch.randint(256, (batch, 128, 170), dtype=torch.uint8)
     windows[0, :, 100:] = 0  # Silence makes ties in the max pool.
     labels = torch.arange(batch) % 6
@@ -58,6 +66,38 @@ def test_scores_and_gradients_are_those_of_a_plain_float64_network(network, batc
     assert error(scores, expected) < tolerance / 100
     for name, parameter in network.named_parameters():
         assert error(parameter.grad, weights[name].grad) < tolerance, name
+
+
+@pytest.mark.parametrize("precision", ["auto", "float32"])
+def test_training_uses_bfloat16_only_where_it_is_native_and_allowed(network, processor, precision):
+    trained = AudioCnn(precision=precision).network(6)
+    trained.load_state_dict(network.state_dict())
+    trained.dropout.p = 0
+    windows, labels = torch.randint(256, (2, 128, 170), dtype=torch.uint8), torch.arange(2)
+    scores, gradients = trained(windows), {}
+    for each in (trained, network):
+        gradients[each] = torch.autograd.grad(each.loss(each(windows), labels), list(each.parameters()))
+    rounded = (processor, precision) == ("AVX512_BF16", "auto")
+    assert scores.dtype == torch.float32
+    assert 1e-4 < error(scores, network(windows)) < 0.02 if rounded else torch.equal(scores, network(windows))
+    assert max(map(error, gradients[trained], gradients[network], strict=True)) <= (0.25 if rounded else 0)
+
+
+@torch.no_grad()
+def test_a_model_gives_the_same_probabilities_on_every_processor(network, processor):
+    # Scores as far apart as a trained model's.
+    network.head.weight *= 30
+    windows = torch.randint(256, (5, 128, 170), dtype=torch.uint8)
+    expected = plain_scores({name: value.double() for name, value in network.state_dict().items()}, windows)
+    assert (network(windows).softmax(1) - expected.softmax(1)).abs().max() < 0.5e-4
+
+
+def test_plain_layers_work_on_channels_last_maps(network):
+    layouts = []
+    for layer in (network.conv1, network.conv2, network.conv3, network.conv4):
+        layer.register_forward_hook(lambda _layer, _inputs, maps: layouts.append(maps.stride(1)))
+    network(torch.zeros(2, 128, 170))
+    assert layouts == [1] * 4
 
 
 @pytest.mark.parametrize(("height", "width", "kernel"), [(8, 9, 7), (9, 8, 7), (11, 12, 5), (6, 7, 3)])
