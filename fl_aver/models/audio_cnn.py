@@ -6,11 +6,13 @@ from torch.nn import functional
 
 from fl_aver.models.fourier_conv import fourier_conv
 from fl_aver.models.network import Network
-from fl_aver.models.strided_conv import direct_conv, first_conv, gathered_pooled_conv, pooled_conv, small_conv
+from fl_aver.models.strided_conv import direct_conv, gathered_pooled_conv, pooled_conv, small_conv
 from fl_aver.processor import instruction_set
 
 # Transforming the kernel costs as much as convolving this many windows directly.
 _FOURIER_BATCH = 5
+# The first layer takes so few pictures at a time that their unpooled maps stay in the processor's cache.
+_PICTURES = 4
 
 
 class AudioCnnNetwork(Network):
@@ -40,18 +42,20 @@ class AudioCnnNetwork(Network):
         return self._hidden(pictures)
 
     def _hidden(self, pictures: Tensor) -> Tensor:
-        # An exported graph keeps to standard operations, and only those give the pictures a gradient.
-        plain = torch.compiler.is_compiling() or torch.jit.is_tracing() or pictures.requires_grad
+        # An exported graph keeps to standard operations, which take a batch of any size.
+        plain = torch.compiler.is_compiling() or torch.jit.is_tracing()
         conv = direct_conv
         # ReLU and max pooling commute, and pooling first leaves a quarter of the work.
-        if not plain and pictures.is_cpu and _gains_from_fourier(len(pictures)):
-            maps = pooled_conv(pictures, *self.conv1.parameters()).relu_()
-            maps, conv = fourier_conv(maps, *self.conv2.parameters()), small_conv
+        if not plain and pictures.is_cpu:
+            maps = torch.cat([pooled_conv(self.conv1, part) for part in pictures.split(_PICTURES)]).relu_()
         elif not plain and pictures.is_cuda and torch.is_autocast_enabled("cuda"):
             halved = pictures.to(torch.get_autocast_dtype("cuda"))
-            maps = conv(self.conv2, gathered_pooled_conv(halved, *self.conv1.parameters()).relu())
+            maps = gathered_pooled_conv(halved, *self.conv1.parameters()).relu()
         else:
-            maps = functional.max_pool2d(first_conv(self.conv1, pictures), 2, ceil_mode=True).relu()
+            maps = pooled_conv(self.conv1, pictures).relu()
+        if not plain and pictures.is_cpu and _gains_from_fourier(len(pictures)):
+            maps, conv = fourier_conv(maps, *self.conv2.parameters()), small_conv
+        else:
             maps = conv(self.conv2, maps)
         maps = functional.avg_pool2d(maps.relu().contiguous(memory_format=torch.channels_last), 2)
         maps = functional.avg_pool2d(conv(self.conv3, maps).relu(), 2)

@@ -90,18 +90,20 @@ class _Products(torch.autograd.Function):
     """Everything between the column transform and its inverse.
 
     It works on one column frequency at a time, so that the transformed kernel stays in the processor's cache. Computing
-    that again for the gradient is faster than fetching it from memory.
+    that again for the gradient is faster than fetching it from memory. Each input channel's taps are transformed in a
+    product of their own, since one very wide product is slower.
     """
 
     @staticmethod
     def forward(ctx: Any, columns: Tensor, taps: Tensor, plan: _Plan) -> Tensor:
         (frequencies, _, batch, inputs), outputs, points = columns.shape, taps.shape[2], len(plan.rows)
-        spectra = plan.rows @ columns.flatten(2)
-        kernel = taps.new_empty(points, inputs, outputs)
+        spectra = columns.new_empty(frequencies, points, batch, inputs)
+        kernel = taps.new_empty(inputs, points, outputs)
         result = taps.new_empty(frequencies, len(plan.inverse_rows), batch * outputs)
         for k in range(frequencies):
-            torch.mm(plan.kernel[k], taps.flatten(1), out=kernel.flatten(1))
-            products = torch.bmm(spectra[k].view(points, batch, inputs), kernel)
+            torch.mm(plan.rows, columns[k].flatten(1), out=spectra[k].flatten(1))
+            torch.bmm(plan.kernel[k].expand(inputs, -1, -1), taps, out=kernel)
+            products = torch.bmm(spectra[k], kernel.transpose(0, 1))
             torch.mm(plan.inverse_rows, products.flatten(1), out=result[k])
         ctx.plan = plan
         ctx.save_for_backward(spectra, taps)
@@ -111,17 +113,18 @@ class _Products(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         plan, (spectra, taps) = ctx.plan, ctx.saved_tensors
-        (frequencies, points, size), (_, inputs, outputs) = spectra.shape, taps.shape
-        kernel = taps.new_empty(points, inputs, outputs)
-        for_columns = taps.new_empty(frequencies, plan.rows.shape[1], size)
+        (frequencies, points, batch, inputs), outputs = spectra.shape, taps.shape[2]
+        kernel = taps.new_empty(inputs, points, outputs)
+        for_columns = taps.new_empty(frequencies, plan.rows.shape[1], batch, inputs)
         for_taps = torch.zeros_like(taps)
         for k in range(frequencies):
-            for_products = (plan.inverse_rows.T @ gradient[k]).view(points, -1, outputs)
-            torch.mm(plan.kernel[k], taps.flatten(1), out=kernel.flatten(1))
-            torch.mm(plan.rows.T, torch.bmm(for_products, kernel.mT).flatten(1), out=for_columns[k])
-            torch.bmm(spectra[k].view(points, -1, inputs).mT, for_products, out=kernel)
-            for_taps.flatten(1).addmm_(plan.kernel[k].T, kernel.flatten(1))
-        return for_columns.unflatten(2, (-1, inputs)), for_taps, None
+            for_products = (plan.inverse_rows.T @ gradient[k]).view(points, batch, outputs)
+            torch.bmm(plan.kernel[k].expand(inputs, -1, -1), taps, out=kernel)
+            for_spectra = torch.bmm(for_products, kernel.permute(1, 2, 0))
+            torch.mm(plan.rows.T, for_spectra.flatten(1), out=for_columns[k].flatten(1))
+            for_kernel = torch.bmm(spectra[k].mT, for_products, out=kernel.view(points, inputs, outputs))
+            for_taps.baddbmm_(plan.kernel[k].T.expand(inputs, -1, -1), for_kernel.transpose(0, 1))
+        return for_columns, for_taps, None
 
 
 def fourier_conv(maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -136,7 +139,7 @@ def fourier_conv(maps: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     columns = (plan.columns @ phases.reshape(width, -1)).view(-1, 2 * height, batch, 4 * inputs)
 
     taps = functional.pad(weight.permute(2, 3, 1, 0), (0, 0, 0, 0, *plan.kernel_padding))
-    taps = taps.unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).transpose(1, 2).reshape(-1, 4 * inputs, outputs)
+    taps = taps.unflatten(1, (-1, 2)).unflatten(0, (-1, 2)).permute(1, 3, 4, 0, 2, 5).reshape(4 * inputs, -1, outputs)
 
     result = plan.inverse_columns @ _Products.apply(columns, taps, plan).view(2 * len(columns), -1)
     return (result.view(width, height, batch, outputs) + bias).permute(2, 3, 1, 0)

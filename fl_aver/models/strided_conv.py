@@ -1,15 +1,10 @@
 """Stride-2 convolutions with Keras's "same" padding, and quicker ways to compute them."""
 
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
-
-# So few pictures at a time that their unpooled maps stay in the processor's cache.
-_PICTURES = 2
 
 
 def same_padding(size: int, kernel: int) -> tuple[int, int]:
@@ -27,10 +22,11 @@ def direct_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     return layer(pad_same(maps, layer.kernel_size[0]))
 
 
-def first_conv(layer: nn.Conv2d, pictures: Tensor) -> Tensor:
-    """From one-channel pictures [N, height, width] to channels-last maps, which later layers then keep to."""
+def pooled_conv(layer: nn.Conv2d, pictures: Tensor) -> Tensor:
+    """Convolution and 2x2 max pooling, from one-channel pictures [N, height, width] to channels-last maps."""
     # With one channel both layouts are the same memory, and PyTorch goes by the strides.
-    return layer(pad_same(pictures, layer.kernel_size[0]).unsqueeze(3).permute(0, 3, 1, 2))
+    padded = pad_same(pictures, layer.kernel_size[0]).unsqueeze(3).permute(0, 3, 1, 2)
+    return functional.max_pool2d(layer(padded), 2, ceil_mode=True)
 
 
 def small_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
@@ -43,43 +39,6 @@ def small_conv(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     taps = [padded[:, i : i + height : 2, j : j + width : 2] for i in range(rows) for j in range(kernel)]
     weight = layer.weight[:, :, :rows].permute(0, 2, 3, 1).flatten(1)
     return functional.linear(torch.cat(taps, 3), weight, layer.bias).permute(0, 3, 1, 2)
-
-
-def _patches(padded: Tensor, kernel: int) -> Tensor:
-    """From [N, height, width] to [tap, position]."""
-    return padded.unfold(1, kernel, 2).unfold(2, kernel, 2).permute(3, 4, 0, 1, 2).reshape(kernel * kernel, -1)
-
-
-class _PooledConv(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, padded: Tensor, weight: Tensor) -> Tensor:
-        outputs, _, kernel, _ = weight.shape
-        ctx.size = [(size - kernel) // 2 + 1 for size in padded.shape[1:]]
-        pooled, winners = [], []
-        for pictures in padded.split(_PICTURES):
-            maps = (_patches(pictures, kernel).T @ weight.flatten(1).T).view(-1, *ctx.size, outputs)
-            values, indices = functional.max_pool2d(maps.permute(0, 3, 1, 2), 2, ceil_mode=True, return_indices=True)
-            pooled.append(values)
-            winners.append(indices.int())
-        ctx.save_for_backward(padded, weight, *winners)
-        return torch.cat(pooled)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor]:
-        padded, weight, *winners = ctx.saved_tensors
-        outputs, _, kernel, _ = weight.shape
-        total = weight.new_zeros(kernel * kernel, outputs)
-        for pictures, part, indices in zip(padded.split(_PICTURES), gradient.split(_PICTURES), winners, strict=True):
-            like = weight.new_empty(len(pictures), *ctx.size, outputs).permute(0, 3, 1, 2)
-            spread = torch.ops.aten.max_pool2d_with_indices_backward(part, like, 2, 2, 0, 1, True, indices.long())
-            total.addmm_(_patches(pictures, kernel), spread.permute(0, 2, 3, 1).reshape(-1, outputs))
-        return None, total.T.reshape(weight.shape)
-
-
-def pooled_conv(pictures: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """Convolution and 2x2 max pooling of one-channel pictures [N, height, width], which get no gradient."""
-    return _PooledConv.apply(pad_same(pictures, weight.shape[2]), weight) + bias[:, None, None]
 
 
 @cache

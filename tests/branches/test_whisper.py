@@ -10,7 +10,6 @@ from fl_aver.errors import UserError
 from fl_aver.features.encoding import encode_with
 from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording, FileRecording
-from fl_aver.processor import offers_bfloat16
 from tests.clips import tone, write_media
 from tests.sounds import NOT_SPEECH, click, hush, speech
 

@@ -6,7 +6,7 @@ from torch.nn import functional
 from fl_aver.branches.audio_cnn import AudioCnn
 from fl_aver.models.audio_cnn import AudioCnnNetwork
 from fl_aver.models.fourier_conv import fourier_conv
-from fl_aver.models.strided_conv import gathered_pooled_conv, pad_same, pooled_conv
+from fl_aver.models.strided_conv import gathered_pooled_conv, pad_same
 
 
 def plain_scores(weights, windows):
@@ -107,14 +107,13 @@ def test_the_fourier_convolution_equals_the_direct_one_at_any_size(height, width
     assert error(fourier_conv(maps, weight, bias), torch.conv2d(pad_same(maps, kernel), weight, bias, 2)) < 1e-12
 
 
-@pytest.mark.parametrize("layer", [pooled_conv, gathered_pooled_conv])
 @pytest.mark.parametrize("size", [(16, 18), (13, 11)])
-def test_a_fused_first_layer_equals_convolution_and_pooling(layer, size):
+def test_a_fused_first_layer_equals_convolution_and_pooling(size):
     torch.manual_seed(0)
     pictures = torch.randn(3, *size).double()
     weights = [torch.randn(shape).double().requires_grad_() for shape in [(4, 1, 7, 7), (4,)]]
     expected = functional.max_pool2d(torch.conv2d(pad_same(pictures[:, None], 7), *weights, 2), 2, ceil_mode=True)
-    got = layer(pictures, *weights)
+    got = gathered_pooled_conv(pictures, *weights)
     torch.testing.assert_close(got, expected)
     torch.testing.assert_close(*(torch.autograd.grad(maps.square().sum(), weights) for maps in (got, expected)))
 
