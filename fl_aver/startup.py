@@ -8,17 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_is_command = False
-
-
-def is_command() -> bool:
-    """Whether this process is a command of ours, and not a program, a notebook or one of a sweep's parallel jobs."""
-    return _is_command
-
 
 def begin_command() -> None:
-    global _is_command
-    _is_command = True
     atexit.register(_end_command)
     # Users' names are printed, and a redirect may be unable to encode them.
     if isinstance(sys.stdout, io.TextIOWrapper):

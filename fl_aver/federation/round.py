@@ -42,7 +42,9 @@ from fl_aver.training.store import Record
 
 
 class FederatedCohort:
-    def __init__(self, link: Link, learner: Learner) -> None:
+    def __init__(self, link: Link, learner: Learner, host: int | None = None) -> None:
+        """`host` is a node that may answer for all the clients of a round, with the mean of their updates."""
+        self._host = None if host is None else Member(host, "host")
         self.link, self.job, self.privacy = link, link.job, link.job.privacy
         self._parameters = set(learner.parameters)
         self._trainers = [member for member in link.members if member.trains]
@@ -130,13 +132,17 @@ class FederatedCohort:
             change = {name: tensors[name] for name in weights}
             return Update(change, checked_count(fields["examples"], 1), under_prefix(EXTRA, tensors), metrics)
 
-        def updates() -> Iterator[Update]:
+        def one_by_one() -> Iterator[Update]:
             for names, update in self._ask(sample, "change", sent, read, personal):
                 for name in names:
                     sample.records[name].loss = update.metrics["loss"]
+                yield update._replace(clients=names)
+
+        def updates() -> Iterator[Update]:
+            for update in self._hosted(sample, weights) or one_by_one():
                 if counters:
                     moves.append(Update({name: update.change.pop(name) for name in counters}, update.examples))
-                yield update._replace(clients=names)
+                yield update
 
         personal = {}
         if strategy.has_client_side or any(configs.values()):
@@ -145,6 +151,26 @@ class FederatedCohort:
         change = strategy.aggregate(server, updates())
         # No strategy sees an integer buffer, which it would turn into a fraction.
         return change | {name: np.rint(mean) for name, mean in weighted_mean(moves).change.items()}, server, sample
+
+    def _hosted(self, sample: Sample, weights: Tensors) -> list[Update]:
+        """The host's mean. There is none if any client's part is unusable: asking each then tells whose, and why."""
+        if self._host is None:
+            return []
+        fields = {"step": plain(sample.step), "nodes": [member.node for member in sample.present]}
+        question, size = Question("train.hosted", fields, weights), sum(array.nbytes for array in weights.values())
+        (reply,) = self.link.ask(question, [self._host], lambda _, reply: reply)
+        records, examples = {}, 0
+        try:
+            change = checked(reply.tensors, weights)
+            for member, (loss, count, seconds) in zip(sample.present, reply.fields["reports"], strict=True):
+                records[member.name] = Record(
+                    member.name, sample.step.round, seconds, checked_number(loss), bytes_sent=size
+                )
+                examples += checked_count(count, 1)
+        except Refused:
+            return []
+        sample.records |= records
+        return [Update(change, examples, clients=tuple(records))]
 
     def _total(
         self, sample: Sample, kind: str, tensors: Tensors, like: Tensors | None = None

@@ -19,7 +19,7 @@ class Runtime(Plugin):
     @contextmanager
     def connect(self, clients: Sequence[Client]) -> Iterator[Grid]:
         """A grid with one node per client. Whatever the clients store must end up in their own workspaces."""
-        from fl_aver.federation.simulation.inprocess import InProcessGrid
+        from fl_aver.federation.simulation.host import HostGrid
 
-        with closing(InProcessGrid(clients)) as grid:
+        with closing(HostGrid(clients)) as grid:
             yield grid

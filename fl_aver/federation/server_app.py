@@ -14,6 +14,7 @@ from fl_aver.federation.flower.records import Payload, assume_identity
 from fl_aver.federation.job import Job
 from fl_aver.federation.link import Link, Member, Question
 from fl_aver.federation.round import FederatedCohort
+from fl_aver.federation.simulation.host import HostGrid
 from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.hashing import digest
 from fl_aver.progress import track
@@ -97,7 +98,8 @@ def _train_together(link: Link, cache_dir: Path, device: str) -> Outcome:
             # Only a simulation may go back several steps, and only if its clients keep no ledger or strategy's state.
             stateful = link.job.privacy.protects or link.job.strategy.has_client_side
             repeatable = isinstance(link.grid, InProcessGrid) and not stateful
-            run_rounds(training, learner, FederatedCohort(link, learner), store, title, repeatable)
+            host = link.grid.host_for(link.job) if isinstance(link.grid, HostGrid) else None
+            run_rounds(training, learner, FederatedCohort(link, learner, host), store, title, repeatable)
         step, weights = store.result()
         finish = Question("train.finish", {"step": plain(step)}, weights)
         link.patiently(lambda: list(link.ask(finish, link.members, lambda *_: None)))

@@ -59,7 +59,8 @@ def weighted_mean(updates: Iterable[Update]) -> Update:
     held: list[Update] = []
     for update in updates:
         held.append(update)
-        if len(held) > 1 and len(held) * sum(array.nbytes for array in update.change.values()) > FOLD_BYTES:
+        size = sum(array.nbytes for array in update.change.values() if is_real(array))
+        if len(held) > 1 and len(held) * size > FOLD_BYTES:
             held = [_mean(held)]
     return held[0] if len(held) == 1 else _mean(held)
 

@@ -1,1 +1,1 @@
-"""Simulated clients: in the threads and child processes of this machine, or as Ray tasks."""
+"""Simulated clients: in this process, or as Ray tasks."""

@@ -8,15 +8,12 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
-from time import thread_time
 
 from fl_aver.processor import cores
 from fl_aver.training.cancellation import run_until, stopping_at
 
 # Each thread holds a network, an optimiser and a batch's activations.
 MOST_AT_ONCE = {"cpu": 8, "cuda": 4}
-# A call as short as this is mostly Python, which threads make slower.
-BRIEF_SECONDS = 0.01
 
 
 def calls_at_once(calls: int, threads: int, device: str) -> int:
@@ -35,27 +32,19 @@ class Threads:
 
     def run[T](self, calls: Sequence[Callable[[], T]], at_once: int) -> Iterator[T]:
         """Holds at most one result more than run at once. The first error stops the other calls and is raised."""
+        if at_once == 1:
+            yield from (call() for call in calls)
+            return
         waiting, started = deque(calls), deque[Future[T]]()
         busy: dict[int, Future[T]] = {}
-        stop, brief = threading.Event(), False
-
-        def timed(call: Callable[[], T]) -> T:
-            nonlocal brief
-            start = thread_time()
-            result = call()
-            brief = thread_time() - start < BRIEF_SECONDS
-            return result
-
+        stop = threading.Event()
         try:
             while waiting or started:
-                if not started and (brief or at_once == 1):
-                    yield timed(waiting.popleft())
-                    continue
                 for thread in range(at_once):
                     if thread in busy and busy[thread].done():
                         busy.pop(thread).result()
-                    if thread not in busy and waiting and len(started) <= at_once and not (brief and started):
-                        call = partial(run_until, stop, partial(timed, waiting.popleft()))
+                    if thread not in busy and waiting and len(started) <= at_once:
+                        call = partial(run_until, stop, waiting.popleft())
                         busy[thread] = self._threads[thread].submit(copy_context().run, call)
                         started.append(busy[thread])
                 if started[0].done():
@@ -65,6 +54,10 @@ class Threads:
         finally:
             stop.set()
             wait(busy.values())
+
+    def close(self) -> None:
+        for thread in self._threads:
+            thread.shutdown()
 
 
 @contextmanager

@@ -56,6 +56,12 @@ class Strategy(Plugin):
         return type(self).train is not Strategy.train
 
     @property
+    def only_averages(self) -> bool:
+        """Whether it is FedAvg up to the server's optimiser, so that a node may answer for many clients at once."""
+        methods = "configure", "broadcast", "train", "expected_extra", "aggregate", "combine"
+        return all(getattr(type(self), name) is getattr(Strategy, name) for name in methods)
+
+    @property
     def modules(self) -> list[str]:
         """The modules that it runs without importing them, whose source belongs in the cache key."""
         return []
