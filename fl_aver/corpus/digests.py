@@ -1,6 +1,5 @@
 """Digests of files, remembered so that an unchanged corpus is not read twice."""
 
-import hashlib
 import json
 import os
 from collections.abc import Collection
@@ -10,15 +9,10 @@ from pathlib import Path
 from fl_aver.corpus.defects import defect, unreadable
 from fl_aver.corpus.utterance import Skipped
 from fl_aver.files import write_json
-from fl_aver.hashing import digest
+from fl_aver.hashing import digest, file_digest
 from fl_aver.progress import track
 
 _BYTES_WORTH_A_BAR = 200_000_000
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def digest_files(paths: Collection[Path], memo_file: Path) -> dict[Path, str | Skipped]:

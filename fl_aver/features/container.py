@@ -28,6 +28,8 @@ STATED_LENGTH = {"aiff", "asf", "au", "caf", "flac", "flv", "matroska", "mov", "
 # Elsewhere FFmpeg reads in blocks of its own choosing, and calls an intact file's last block corrupt.
 PACKETS_HAVE_SIZES = {"avi", "flv", "mov"}
 COVER_ART, TILE = Disposition.attached_pic, Disposition.dependent
+# Frames depend on each other, so more threads would only hold more of them in memory.
+_MOST_THREADS = 4
 # Encoder delay and padding make an intact file differ from its stated length.
 LENGTH_TOLERANCE = 0.05
 UNREADABLE = "it is damaged, or not a sound, video or picture format that can be read"
@@ -70,7 +72,12 @@ class Media:
     def sound_tracks(self) -> list[av.AudioStream]:
         return _by_preference(self.container.streams.audio)
 
-    def picture_track(self) -> av.VideoStream | None:
+    def picture_track(self, threads: int = 1) -> av.VideoStream | None:
+        """Its decoder works on `threads` frames at once.
+
+        An intact file gives the same pictures with any number. But damage is then concealed differently from run to
+        run, so training keeps to one.
+        """
         pictures = [each for each in self.container.streams.video if not each.disposition & COVER_ART]
         track = next(iter(_by_preference(pictures)), None)
         if track is not None:
@@ -82,6 +89,7 @@ class Media:
             # Left to itself, the decoder paints the lost part of a still picture grey.
             strict = {"err_detect": "explode"} if self.is_still else {}
             track.cctx.options = {"max_pixels": str(MAX_PIXELS), **strict}
+            track.cctx.thread_count, track.cctx.thread_type = min(threads, _MOST_THREADS), "FRAME"
         return track
 
     def packets(self, *tracks: Stream) -> Iterator[av.Packet]:
@@ -194,7 +202,7 @@ def _options(head: bytes) -> dict[str, str]:
         options["max_probe_packets"] = "1"
     elif head[4:8] == b"ftyp":
         # Opening decodes several pictures to learn their order, which an MP4's index states.
-        options["skip_frame"] = "nokey"
+        options |= {"skip_frame": "nokey", "skip_loop_filter": "all"}
     return options
 
 

@@ -122,14 +122,14 @@ def _floats(samples: np.ndarray) -> np.ndarray:
     return floats - 1 if samples.dtype.kind == "u" else floats
 
 
-def chosen_frames(media: Media, every: float) -> Iterator[tuple[float, Decoded]]:
+def chosen_frames(media: Media, every: float, threads: int = 1) -> Iterator[tuple[float, Decoded]]:
     slots = Slots(every)
-    return ((time, frame) for time, frame in timed_frames(media, slots.may_choose) if slots.chooses(time))
+    return ((time, frame) for time, frame in timed_frames(media, slots.may_choose, threads) if slots.chooses(time))
 
 
-def timed_frames(media: Media, wanted: Callable[[float], bool]) -> Iterator[tuple[float, Decoded]]:
+def timed_frames(media: Media, wanted: Callable[[float], bool], threads: int = 1) -> Iterator[tuple[float, Decoded]]:
     """The decoded frames, less some whose times are not `wanted`."""
-    track = media.picture_track()
+    track = media.picture_track(threads)
     if track is None:
         return
     start, tick = media.start, float(track.time_base or 0)

@@ -12,6 +12,8 @@ _FACE, _PATCH = 48, 76
 # The eyes and the nose, which speech moves least.
 _TOP, _BOTTOM, _SIDE = 6, 34, 4
 _LEAST_MATCH = 0.85
+# In pixels. A part of the picture that starts at a multiple of this is halved on the same grid as the whole.
+_ALIGNMENT = 16
 _REFINEMENT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-3)
 
 # Callers work on several clips at once.
@@ -39,8 +41,17 @@ class Template:
 
 
 def _patch(picture: np.ndarray, face: Face, size: int) -> np.ndarray:
-    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+    # Only the face's surroundings are converted. They hold the patch however it is turned.
+    reach = 0.75 * face.size * size / _FACE + _ALIGNMENT
+    rows, columns = _around(face.y, reach, picture.shape[0]), _around(face.x, reach, picture.shape[1])
+    grey = cv2.cvtColor(picture[rows, columns], cv2.COLOR_RGB2GRAY)
+    face = Face(face.x - columns.start, face.y - rows.start, face.size, face.roll)
     # Halving the picture is far quicker than turning a large face. It puts the centre of pixel 2n at that of pixel n.
     while face.size > 1.5 * _FACE:
         grey, face = cv2.pyrDown(grey), Face((face.x + 0.5) / 2, (face.y + 0.5) / 2, face.size / 2, face.roll)
     return crop_face(grey, face, size, size / _FACE).astype(np.float32)
+
+
+def _around(centre: float, reach: float, side: int) -> slice:
+    centre = min(max(centre, 0), side)
+    return slice(max(int(centre - reach) // _ALIGNMENT, 0) * _ALIGNMENT, int(centre + reach))

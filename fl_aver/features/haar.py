@@ -1,7 +1,7 @@
 """Finds faces with OpenCV's Haar cascade, and turns them upright."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,14 +29,14 @@ cv2.setNumThreads(1)
 _own = threading.local()
 
 
-def find(picture: np.ndarray, smallest: float) -> Iterator[Face]:
+def find(picture: np.ndarray, smallest: float, known: Sequence[Face]) -> Iterator[Face]:
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-    found: list[Face] = []
+    found = list(known)
     for guess in _guesses(grey, smallest):
         if any(map(guess.overlaps, found)):
             continue
         looks = (_look_closely(grey, replace(guess, roll=tilt)) for tilt in _TILTS)
-        if face := next(filter(None, looks), None):
+        if (face := next(filter(None, looks), None)) and not any(map(face.overlaps, known)):
             found.append(face)
             yield _straighten(grey, face)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, pairwise, repeat, zip_longest
 from pathlib import Path
 from typing import Self
@@ -12,7 +12,7 @@ from av.video.reformatter import VideoReformatter
 
 from fl_aver.corpus.utterance import Span, Utterance, grouped
 from fl_aver.errors import UserError
-from fl_aver.features.container import RECORDING, TAKE, TooLong, duration, opened
+from fl_aver.features.container import RECORDING, TAKE, Media, TooLong, duration, opened
 from fl_aver.features.decoding import Chunk, chosen_frames, joined, sound_chunks
 from fl_aver.features.front_end import SECONDS_PER_FRAME, BrokenMedia, NoSignal
 from fl_aver.features.signals import Picture, audible, mono, resampled, slot_of, spaced, upright_rgb
@@ -32,6 +32,8 @@ class FileRecording:
     transcript: str | None = None
     # For many spans of one file, `recordings_of` is far quicker.
     span: Span | None = None
+    # Those that decode a whole file's pictures.
+    threads: int = field(default=1, kw_only=True)
 
     @classmethod
     def of(cls, utterance: Utterance) -> Self:
@@ -58,7 +60,7 @@ class FileRecording:
                 yield from intact(next(frames_in(path, [self.span], every)))
             else:
                 with opened(path, TAKE) as media:
-                    yield from chosen_frames(media, every)
+                    yield from chosen_frames(media, every, self.threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +77,13 @@ class _ReadAhead(FileRecording):
         return samples.copy(), rate
 
     def _pictures(self, every: float) -> Iterator[tuple[float, Picture]]:
-        if self.seen is None or abs(math.remainder(every, SECONDS_PER_FRAME)) > 1e-9:
+        if self.seen is None or not _divides(SECONDS_PER_FRAME, every):
             return super()._pictures(every)
         return spaced(intact(self.seen), every)
 
 
 def recordings_of(
-    utterances: Iterable[Utterance], modalities: Collection[str] = ("audio", "video")
+    utterances: Iterable[Utterance], modalities: Collection[str] = ("audio", "video"), threads: int = 1
 ) -> Iterator[tuple[Utterance, FileRecording]]:
     """Each utterance with its recording. A file's spans come together and in time order, from one walk through it."""
     spans = []
@@ -94,7 +96,9 @@ def recordings_of(
         takes.sort(key=lambda u: u.span or ())
         times = [u.span for u in takes if u.span]
         sounds = sound_in(audio, times) if audio and "audio" in modalities else repeat(None)
-        sights = frames_in(video[0], times, SECONDS_PER_FRAME) if video and "video" in modalities else repeat(None)
+        sights = (
+            frames_in(video[0], times, SECONDS_PER_FRAME, threads) if video and "video" in modalities else repeat(None)
+        )
         for take, heard, seen in zip(takes, sounds, sights, strict=False):
             yield take, _ReadAhead(audio, video, take.text, take.span, heard, seen)
 
@@ -122,7 +126,9 @@ class BufferedRecording:
         return _spoken(self.transcript)
 
 
-def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[tuple[float, float, BufferedRecording]]:
+def stretches(
+    path: Path, seconds: float, sound_only: bool = False, threads: int = 1
+) -> Iterator[tuple[float, float, BufferedRecording]]:
     """Walks a file once, and yields each stretch with its start and end.
 
     A remainder of less than half a stretch joins the one before it. A file that is cut short may raise
@@ -132,9 +138,7 @@ def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[
         raise UserError(f"A stretch must last from 0.1 to {TAKE.seconds} seconds, not {seconds}.")
     with opened(path, RECORDING) as seen:
         sounds = _grouped(_split(sound_chunks(path, RECORDING), seconds), seconds)
-        # This step divides 0.32 s, so the usual choice of frames is among those kept.
-        step = None if sound_only else affordable_step(seen.picture_track(), seconds, 0.08, STRETCH_BYTES)
-        frames = chosen_frames(seen, step) if step else ()
+        frames = () if sound_only else chosen_frames(seen, _kept_step(seen, seconds), threads)
         sights = _grouped(((slot_of(time, seconds), (time, frame)) for time, frame in frames), seconds)
         parts = ((sound or [], sight or []) for sound, sight in zip_longest(sounds, sights))
         after_last: tuple[list[Chunk], Frames] = ([], [])
@@ -152,6 +156,34 @@ def stretches(path: Path, seconds: float, sound_only: bool = False) -> Iterator[
             yield start, end, _buffered(chunks, pictures)
         if rest >= seconds / 2:
             yield end, end + rest, _buffered([], [])
+
+
+def beside_stretches(whole: FileRecording, walk: Iterator[BufferedRecording], seconds: float) -> FileRecording:
+    """`whole`, which takes its pictures from the `walk` through its stretches, as far as that has the right ones."""
+    return _BesideStretches(whole.audio, whole.video, whole.transcript, None, [walk], seconds, threads=whole.threads)
+
+
+@dataclass(frozen=True, eq=False)
+class _BesideStretches(FileRecording):
+    # A walk serves once.
+    unused: list[Iterator[BufferedRecording]] = field(default_factory=list)
+    seconds: float = 0
+
+    def _pictures(self, every: float) -> Iterator[tuple[float, Picture]]:
+        with opened(self.video[0], TAKE) as media:
+            step = _kept_step(media, self.seconds)
+        if not (self.unused and _divides(step, every)):
+            return super()._pictures(every)
+        return spaced((timed for part in self.unused.pop() for timed in part.pictures), every)
+
+
+def _kept_step(media: Media, seconds: float) -> float:
+    """The shortest step divides 0.32 s, so the usual choice of frames is among those kept."""
+    return affordable_step(media.picture_track(), seconds, 0.08, STRETCH_BYTES)
+
+
+def _divides(step: float, every: float) -> bool:
+    return abs(math.remainder(every, step)) < 1e-9
 
 
 def _split(chunks: Iterator[Chunk], seconds: float) -> Iterator[tuple[int, Chunk]]:

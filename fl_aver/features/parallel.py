@@ -13,12 +13,22 @@ def for_each[T](
     work: Callable[[Utterance, Recording], T], takes: Iterable[tuple[Utterance, Recording]], threads: int | None = None
 ) -> Iterator[tuple[Utterance, T]]:
     """Each take with its result, in order. One take per thread, and by default one thread per core."""
-    workers = threads or cores()
-    waiting: deque[tuple[Utterance, Future[T]]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for utterance, recording in takes:
-            waiting.append((utterance, pool.submit(work, utterance, recording)))
-            if len(waiting) > 4 * workers:
-                finished, future = waiting.popleft()
-                yield finished, future.result()
-        yield from ((finished, future.result()) for finished, future in waiting)
+    return in_order(lambda take: (take[0], work(*take)), takes, threads or cores(), ahead=4)
+
+
+def in_order[A, T](work: Callable[[A], T], items: Iterable[A], threads: int, ahead: int = 1) -> Iterator[T]:
+    """Like `map`, on several threads. The caller's thread draws the items, at most `ahead` for each of the others."""
+    if threads == 1:
+        yield from map(work, items)
+        return
+    waiting: deque[Future[T]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            while waiting and (waiting[0].done() or len(waiting) > ahead * threads):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

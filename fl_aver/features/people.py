@@ -13,7 +13,7 @@ from fl_aver.features.remembering import remembered
 
 # Every frame is searched for a face that is clearly larger than those in view. Smaller ones, down to a share of the
 # largest, are looked for only now and then, since that costs far more.
-_LARGER, _SMALLER, _FRAMES_PER_CENSUS = 1.3, 1 / 3, 8
+_LARGER, _SMALLER, _FRAMES_PER_CENSUS = 1.3, 1 / 3, 16
 # Somebody who went out of view may come back anywhere, if their size has changed by less than this factor.
 _SAME_SIZE = 1.5
 # In a crowd, only the most prominent are followed.
@@ -78,7 +78,7 @@ def _newcomers(picture: np.ndarray, finder: FaceFinder, known: list[Face], censu
     smallest = largest * (_SMALLER if census else _LARGER)
     # A picture that is cropped to one face has no room for another.
     if largest + 2 * smallest < max(picture.shape):
-        yield from (face for face in finder.find(picture, smallest) if not any(map(face.overlaps, known)))
+        yield from finder.find_others(picture, smallest, known)
 
 
 def _owner(face: Face, absent: list[_Track]) -> _Track:

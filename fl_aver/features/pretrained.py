@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 
-from fl_aver.corpus.digests import file_digest
 from fl_aver.errors import UserError
+from fl_aver.hashing import file_digest
 
 # The commit of each model that a shipped config names, so that all machines get the same weights, whenever they ask.
 REVISIONS = {

@@ -50,7 +50,7 @@ def sound_in(path: Path, spans: Sequence[Span]) -> Iterator[Sound | BrokenMedia]
             yield damage
 
 
-def frames_in(path: Path, spans: Sequence[Span], every: float) -> Iterator[Frames | BrokenMedia]:
+def frames_in(path: Path, spans: Sequence[Span], every: float, threads: int = 1) -> Iterator[Frames | BrokenMedia]:
     """The same for pictures: those that a file cut to each span would give, one per `every` seconds."""
     walk: _Walk[tuple[float, Decoded]] = _Walk(path, spans)
 
@@ -65,7 +65,10 @@ def frames_in(path: Path, spans: Sequence[Span], every: float) -> Iterator[Frame
                         part.slots = part.slots or Slots(affordable_step(track, seconds, every, SPAN_BYTES))
                         yield part, part.slots
 
-            for time, frame in timed_frames(media, lambda due: any(s.may_choose(due) for _, s in showing(due))):
+            def wanted(due: float) -> bool:
+                return any(slots.may_choose(due) for _, slots in showing(due))
+
+            for time, frame in timed_frames(media, wanted, threads):
                 for part, slots in showing(time):
                     if slots.chooses(time):
                         part.pieces.append((time, frame))

@@ -39,14 +39,14 @@ def turns_in(path: Path, pause: float = PAUSE, voices_only: bool = True) -> list
 
 
 def turn_takes(
-    path: Path, modalities: Collection[str], pause: float = PAUSE, voices_only: bool = True
+    path: Path, modalities: Collection[str], pause: float = PAUSE, voices_only: bool = True, threads: int = 1
 ) -> Iterator[tuple[Utterance, Recording]]:
     """Each turn with its recording, of which `modalities` are read ahead."""
     if not (turns := turns_in(path, pause, voices_only)):
         return
     around = _widened(turns, _EXPRESSION - REACH, max(duration(path), turns[-1].end))
     sounds = recordings_of((span_take(path, span) for span in turns), {"audio"} & {*modalities})
-    sights = recordings_of((span_take(path, span) for span in around), {"video"} & {*modalities})
+    sights = recordings_of((span_take(path, span) for span in around), {"video"} & {*modalities}, threads)
     for (take, heard), (_, seen) in zip(sounds, sights, strict=True):
         yield take, _Turn(heard, seen)
 

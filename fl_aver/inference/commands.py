@@ -14,10 +14,15 @@ import typer
 from fl_aver.corpus.names import escaped
 from fl_aver.errors import UserError
 from fl_aver.inference.packages import needing
+from fl_aver.processor import cores
+from fl_aver.startup import loading
 
 if TYPE_CHECKING:
     from fl_aver.inference.answers import Answer, Cut
     from fl_aver.inference.predictor import Prediction
+
+# Each job holds a file or a step in memory.
+_MOST_JOBS = 8
 
 Model = Annotated[Path, typer.Argument(help="A run folder, its model/ folder, or an export.")]
 
@@ -49,24 +54,32 @@ def predict(
     ] = None,
     check: Annotated[bool, typer.Option(help="Give no signal unless a voice or a face is found.")] = True,
     threads: Annotated[int, typer.Option(min=1, max=256, help="The threads that run the networks.")] = 1,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Files or steps to work on at once. By default, one a core.")
+    ] = None,
 ) -> None:
     """Tell the emotion in recordings. The exit status is 1 if a file could not be read."""
     limit_numpy_threads(threads)
-
-    from fl_aver.features.turns import PAUSE, turn_takes
-    from fl_aver.inference.answers import enrolled_from, predict_files
-    from fl_aver.inference.formats import one_recording
-    from fl_aver.inference.predictor import load_model
-
+    jobs = jobs or min(max(cores() // threads, 1), _MOST_JOBS)
     turns = turns or pause is not None
     if turns + (spans is not None) + (every is not None) > 1:
         raise UserError("--turns, --spans and --every are three ways to cut a timeline. Give one.")
     if form and as_json:
         raise UserError("--json and --format both choose the output. Give one.")
     if form not in (None, Format.csv) and len(files) > 1:
+        from fl_aver.inference.formats import one_recording
+
         raise one_recording(str(form))
-    cut = _given_spans(spans, tier or [])
-    predictor = load_model(model, client, checked=check, threads=threads)
+    with loading():
+        from fl_aver.inference.predictor import load_model
+
+        cut = _given_spans(spans, tier or [], jobs)
+        predictor = load_model(model, client, checked=check, threads=threads)
+
+        # Only here, since an export's graphs are meanwhile being opened on another core.
+        from fl_aver.features.turns import PAUSE, turn_takes
+        from fl_aver.inference.answers import enrolled_from, predict_files
+
     if client is None and predictor.bundle.personal:
         others = len(predictor.bundle.clients) - 1
         _note(f"Using the model of client '{predictor.client}'. --client chooses one of the {others} others.")
@@ -75,11 +88,12 @@ def predict(
     if text is not None and "text" not in predictor.modalities:
         _note("This model has no text branch, so --text is not used.")
     if enrol:
-        predictor = enrolled_from(predictor, enrol, _note)
+        predictor = enrolled_from(predictor, enrol, _note, jobs)
     if turns:
         # The voice detector does not take every generated voice for one.
-        cut = partial(turn_takes, pause=pause or PAUSE, voices_only=check and not predictor.bundle.synthetic)
-    if not _printed(predict_files(predictor, files, every, text, cut), form, as_json, predictor.classes):
+        voices_only = check and not predictor.bundle.synthetic
+        cut = partial(turn_takes, pause=pause or PAUSE, voices_only=voices_only, threads=jobs)
+    if not _printed(predict_files(predictor, files, every, text, cut, jobs), form, as_json, predictor.classes):
         raise typer.Exit(1)
 
 
@@ -103,14 +117,14 @@ def limit_numpy_threads(threads: int) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", str(threads))
 
 
-def _given_spans(file: Path | None, tiers: list[str]) -> Cut | None:
+def _given_spans(file: Path | None, tiers: list[str], threads: int) -> Cut | None:
     if file is None:
         if tiers:
             raise UserError("--tier chooses among the tiers of --spans FILE. Give that too.")
         return None
     from fl_aver.inference.given_spans import spans_from
 
-    return spans_from(file, tiers)
+    return spans_from(file, tiers, threads)
 
 
 def _printed(answers: Iterable[Answer], form: Format | None, as_json: bool, classes: Sequence[str]) -> bool:

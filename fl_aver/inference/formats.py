@@ -13,8 +13,9 @@ from fl_aver.corpus.tree import RECORDINGS, suffix
 from fl_aver.corpus.utterance import Span
 from fl_aver.errors import UserError
 from fl_aver.features.media import duration
-from fl_aver.inference.answers import Answer, Moment
+from fl_aver.inference.answers import Answer
 from fl_aver.inference.predictor import Prediction
+from fl_aver.inference.timeline import Moment
 
 
 def table_lines(answers: Iterable[Answer], classes: Sequence[str]) -> Iterator[str]:

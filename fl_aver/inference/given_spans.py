@@ -27,11 +27,11 @@ def manifest_takes(table: Path) -> list[Utterance | Skipped]:
 
 
 def spans_from(
-    file: Path, tiers: Sequence[str] = ()
+    file: Path, tiers: Sequence[str] = (), threads: int = 1
 ) -> Callable[[Path, Collection[str]], Iterator[tuple[Utterance, Recording]]]:
     """Cuts a recording into the spans that `file` lists for it. A mistake there is raised now, before any work."""
     listed = _lister(file, tiers)
-    return lambda path, modalities: recordings_of(dict.fromkeys(listed(path)), modalities)
+    return lambda path, modalities: recordings_of(dict.fromkeys(listed(path)), modalities, threads)
 
 
 def _lister(file: Path, tiers: Sequence[str]) -> Callable[[Path], Iterable[Utterance]]:

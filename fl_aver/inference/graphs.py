@@ -15,7 +15,8 @@ from fl_aver.errors import UserError
 from fl_aver.inference.onnx_engine import INPUT, runner
 from fl_aver.inference.torch_engine import module_runner
 
-OPSET = 18
+# The first that has GELU as one operator.
+OPSET = 20
 # As a share of the output's size. Rounding leaves a hundredth of this, and a shape fixed by tracing far more.
 _TOLERANCE = 1e-3
 _LARGEST_BYTES = 2**31

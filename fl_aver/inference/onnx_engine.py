@@ -1,5 +1,6 @@
 """Runs the graphs of an export with ONNX Runtime."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -7,15 +8,19 @@ import numpy as np
 from fl_aver.features.front_end import Encode
 from fl_aver.features.onnx_session import open_session
 from fl_aver.inference.bundle import Bundle, SavedBranch
+from fl_aver.startup import is_command
 
 INPUT = "input"
 
 
 def runner(graph: bytes, threads: int = 1) -> Encode:
-    session = open_session(graph, threads)
+    opener = ThreadPoolExecutor(1)
+    session = opener.submit(open_session, graph, threads)
+    # A command meanwhile imports the decoder and starts on a file. A program waits, since it might fork.
+    opener.shutdown(wait=not is_command())
 
     def run(batch: np.ndarray) -> np.ndarray:
-        return session.run(None, {INPUT: batch})[0]
+        return session.result().run(None, {INPUT: batch})[0]
 
     return run
 

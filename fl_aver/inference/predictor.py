@@ -12,6 +12,7 @@ import numpy as np
 
 from fl_aver.branches.joined import Joined
 from fl_aver.features.front_end import BrokenMedia, Encode, FrontEnd, NoSignal, Recording
+from fl_aver.features.parallel import in_order
 from fl_aver.features.remembering import Remembering
 from fl_aver.inference.bundle import Bundle, SavedBranch, model_folder, read_bundle
 from fl_aver.inference.enrolment import Enrolment, enrolment_from
@@ -124,21 +125,33 @@ class Predictor:
         """Whether a picture without a face gives no signal, by a check or because the front end crops faces."""
         return any("face" in scorer.needs or finds_faces(scorer.front_end) for scorer in self._scorers.values())
 
-    def predict(self, recording: Recording, absent: Mapping[str, str] | None = None) -> Prediction:
-        """Raises `BrokenMedia` if it cannot be decoded. `absent` gives the reason for each modality to leave out."""
+    def predict(self, recording: Recording, absent: Mapping[str, str] | None = None, jobs: int = 1) -> Prediction:
+        """Raises `BrokenMedia` if it cannot be decoded.
+
+        `absent` gives the reason for each modality to leave out. `jobs` modalities are read at once.
+        """
         recording = Remembering(recording)
-        windows, no_signal = self.read(recording, absent)
+        windows, no_signal = self.read(recording, absent, jobs)
         return replace(self.decide(windows), no_signal=no_signal, several_faces=self._several_faces(recording, windows))
 
-    def read(self, recording: Recording, absent: Mapping[str, str] | None = None) -> tuple[Windows, dict[str, str]]:
+    def read(
+        self, recording: Recording, absent: Mapping[str, str] | None = None, jobs: int = 1
+    ) -> tuple[Windows, dict[str, str]]:
         """The windows of each modality that has a signal, and for each of the others the reason."""
         windows, no_signal = {}, {name: reason for name, reason in (absent or {}).items() if name in self._scorers}
-        for name, scorer in self._scorers.items():
+
+        def attempt(name: str) -> np.ndarray | str:
             try:
-                if name not in no_signal:
-                    windows[name] = scorer.windows(recording)
+                return self._scorers[name].windows(recording)
             except NoSignal as absence:
-                no_signal[name] = str(absence)
+                return str(absence)
+
+        names = [name for name in self._scorers if name not in no_signal]
+        for name, outcome in zip(names, in_order(attempt, names, jobs), strict=True):
+            if isinstance(outcome, str):
+                no_signal[name] = outcome
+            else:
+                windows[name] = outcome
         return windows, no_signal
 
     def decide(self, windows: Windows) -> Prediction:

@@ -240,7 +240,10 @@ def test_skipping_frames_changes_no_pixel_of_the_chosen_ones(tmp_path, suffix, x
     path = write_h264(tmp_path / f"a{suffix}", pictures, f"keyint=13:scenecut=0:{x264}")
     with av.open(path) as container:
         every_frame = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-    np.testing.assert_array_equal(frames(path), every_frame[::8])
+    for threads in (1, 3):
+        np.testing.assert_array_equal(
+            list(FileRecording(video=(path,), threads=threads).frames(0.32)), every_frame[::8]
+        )
 
 
 def marked():

@@ -12,10 +12,9 @@ from pydantic import Field
 from fl_aver.branches.hub.blueprint import Blueprint, read_blueprint
 from fl_aver.branches.hub.files import weight_files
 from fl_aver.branches.hub.layout import Layout, Reads, Statistic
-from fl_aver.corpus.digests import file_digest
 from fl_aver.errors import UserError
 from fl_aver.features.front_end import FrontEnd, Precision
-from fl_aver.hashing import digest
+from fl_aver.hashing import digest, file_digest
 from fl_aver.settings import plain, settings
 
 if TYPE_CHECKING:
