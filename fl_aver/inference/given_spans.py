@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from fl_aver.corpus.defects import defect
 from fl_aver.corpus.labels import known_labels
 from fl_aver.corpus.manifest import takes_in
-from fl_aver.corpus.names import shared_ending
+from fl_aver.corpus.names import folded, shared_ending
 from fl_aver.corpus.table import Row, read_table
 from fl_aver.corpus.tiers import ANNOTATIONS, emotion_tiers, named_tiers, read_tiers
 from fl_aver.corpus.times import checked_span, decimal_mark, span_of, span_take
@@ -49,10 +49,14 @@ def _lister(file: Path, tiers: Sequence[str]) -> Callable[[Path], Iterable[Utter
                 timed.append((row, span))
         except ValueError as problem:
             raise UserError(f"{row.place}: {problem}.") from problem
+    by_name = grouped(timed, lambda pair: pair[0]["path"] and folded(PureWindowsPath(pair[0]["path"]).stem))
 
     def listed(path: Path) -> list[Utterance]:
-        likeness = {written: _shared_parts(written, path, file.parent) for written in {row["path"] for row in rows}}
-        by_likeness = grouped(timed, lambda pair: likeness[pair[0]["path"]])
+        # Rows without a path are for any recording.
+        candidates = [*by_name.get(folded(path.stem), ()), *by_name.get("", ())]
+        named = {row["path"] for row, _ in candidates}
+        likeness = {written: _shared_parts(written, path, file.parent) for written in named}
+        by_likeness = grouped(candidates, lambda pair: likeness[pair[0]["path"]])
         if (closest := max(by_likeness, default=-1)) < 0:
             raise BrokenMedia(f"{file.name} lists no span of it")
         return [span_take(path, span, row["speaker"], row["text"]) for row, span in by_likeness[closest]]
