@@ -47,10 +47,17 @@ def find_near(picture: np.ndarray, last: Face) -> Face | None:
     return face and _straighten(grey, face)
 
 
+def _cascade() -> cv2.CascadeClassifier:
+    # On Windows, OpenCV cannot open a file whose path has a letter outside ASCII.
+    text = (Path(cv2.__file__).parent / "data" / "haarcascade_frontalface_alt2.xml").read_text("utf-8")
+    storage, cascade = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY), cv2.CascadeClassifier()
+    cascade.read(storage.getFirstTopLevelNode())
+    return cascade
+
+
 def _detect(grey: np.ndarray, step: float, neighbours: int, smallest: int) -> np.ndarray:
     if not hasattr(_own, "cascade"):
-        folder = Path(cv2.__file__).parent / "data"
-        _own.cascade = cv2.CascadeClassifier(str(folder / "haarcascade_frontalface_alt2.xml"))
+        _own.cascade = _cascade()
     if (contrast := float(grey.std())) < _DIM:
         gain = min(_USUAL_CONTRAST / max(contrast, 1), _MOST_GAIN)
         grey = np.clip((grey - grey.mean()) * gain + 128, 0, 255).astype(np.uint8)
