@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 from typing import Any
 
 import pandas as pd
@@ -50,6 +51,8 @@ def client_title(client: str) -> str:
 
 def corpus_title(run: Run) -> str:
     title = str(run.protocol.get("corpus", "Unnamed corpus"))
+    if title == "Manifest" and (table := (run.config.get("dataset") or {}).get("root")):
+        title = f"Corpus in {PureWindowsPath(table).name}"
     return f"{title} (synthetic)" if run.protocol.get("synthetic") and "synthetic" not in title.lower() else title
 
 

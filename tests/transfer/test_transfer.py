@@ -10,6 +10,7 @@ from fl_aver.errors import UserError
 from fl_aver.features.media import FileRecording
 from fl_aver.inference.predictor import load_model
 from fl_aver.results.verdict import verdict
+from fl_aver.results.wording import corpus_title
 from tests.consortium import linear, list_sites, write_site, write_take
 from tests.tiny import WITH_VIDEO
 
@@ -200,6 +201,7 @@ def test_each_site_is_scored_on_its_own_marked_rows_or_else_on_all(trained, stud
     corpus = "dataset=manifest", f"dataset.root={tmp_path}/table.csv"
     run = api.evaluate(trained.folder, study(*corpus))
     assert run.predictions.groupby("client").speaker.unique().map(list).tolist() == [["0"], ["2"], ["3"]]
+    assert corpus_title(run) == "Corpus in table.csv"
     assert api.adapt(trained.folder, tmp_path / "a", study(*corpus, "split.folds=2"))["labelled"] == 20
     assert api.evaluate(trained.folder, study(*corpus, "dataset.speakers=[3]")).protocol["utterances"] == 10
     with pytest.raises(UserError, match="none is left to adapt to"):
