@@ -10,7 +10,7 @@ from fl_aver.corpus.utterance import Modality
 from fl_aver.features.front_end import SECONDS_PER_FRAME, NoSignal, Recording
 
 # Stored signatures are of this version. Raise it whenever one changes.
-VERSION = 2
+VERSION = 3
 LENGTH = 1024
 
 _RATE = 8000
@@ -34,23 +34,28 @@ def _sound(recording: Recording) -> np.ndarray:
 
     A spectrum does not change when the sound is shifted, and its grain is as accidental as the waveform itself.
     """
+    from scipy import fft  # It keeps a transform's tables, and NumPy does not.
+
     samples = recording.sound(_RATE)
+    samples = samples - samples.mean()
     # Twice the length at least, or the grain would depend on the silence around the take.
     length = 2 * _BANDS_IN_ALL * 2 ** int(np.ceil(np.log2(max(1, len(samples) / _BANDS_IN_ALL))))
-    spectrum = np.fft.rfft(samples - samples.mean(), length)
+    spectrum = fft.rfft(samples, length)
     power = np.sort(_band_powers(spectrum))
     if power[-12:].sum() > 0.99 * power.sum():
         raise NoSignal("a steady tone, which any two recordings may share")
-    hertz = np.fft.rfftfreq(length, 1 / _RATE)
-    middle = np.fft.irfft(spectrum * ((hertz > 400) & (hertz < 2200)))[: len(samples)]
+    low, high = (hertz * length // _RATE for hertz in (400, 2200))
+    middle = fft.irfft(np.pad(spectrum[low:high], (low, 0)), length)[: len(samples)]
     loudness = np.sqrt(np.add.reduceat(middle**2, np.arange(0, len(samples), _STEP)))
     passed = np.cumsum(np.maximum(loudness - 0.05 * loudness.max(), 0) + 1e-20)
     fade = np.repeat(np.clip(5 * passed / passed[-1] - 2, 0, 1), _STEP)[: len(samples)].astype(np.float32)
-    return np.concatenate([_grain(np.fft.rfft(samples * weight, length)) for weight in (1 - fade, fade)])
+    later = fft.rfft(samples * fade, length)
+    return np.concatenate([_grain(spectrum - later), _grain(later)])
 
 
 def _band_powers(spectrum: np.ndarray) -> np.ndarray:
-    return (np.abs(spectrum[:-1]).astype(np.float64) ** 2).reshape(_BANDS_IN_ALL, -1).sum(axis=1)
+    parts = spectrum[:-1].view(spectrum.real.dtype).reshape(_BANDS_IN_ALL, -1)
+    return np.einsum("ij,ij->i", parts, parts, dtype=np.float64)
 
 
 def _grain(spectrum: np.ndarray) -> np.ndarray:
