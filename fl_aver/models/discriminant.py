@@ -12,6 +12,7 @@ from fl_aver.models.linear_head import LinearHead, seen
 
 # Keeps a class without examples from being chosen. Decisions then leave it out altogether.
 UNSEEN_CLASS_SCORE = -50.0
+_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ class DiscriminantHead(LinearHead):
         if stage == "moments":
             return super().measure(stage, windows, labels)
         features, members = self.embed(windows), self._members(labels)
-        grouped = self.grouped(features)
-        products = (grouped.mT @ grouped).flatten(1).index_select(1, self._triangle())
+        products = _lower_products(self.grouped(features)).flatten(1).index_select(1, self._triangle())
         return {"counts": members.sum(0), "class_sums": members.T @ features, "products": products}
 
     def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
@@ -102,8 +102,9 @@ class DiscriminantHead(LinearHead):
 
     def grouped(self, rows: Tensor, filling: float = 0) -> Tensor:
         """[rows, features] as [groups, rows, width]. `filling` fills up the last group."""
-        filled = functional.pad(rows, (0, self.groups * self.width - rows.shape[1]), value=filling)
-        return filled.view(len(rows), self.groups, self.width).transpose(0, 1)
+        if lacking := self.groups * self.width - rows.shape[1]:
+            rows = functional.pad(rows, (0, lacking), value=filling)
+        return rows.reshape(len(rows), self.groups, self.width).transpose(0, 1)
 
     def ungrouped(self, groups: Tensor) -> Tensor:
         return groups.transpose(0, 1).flatten(1)[:, : self.head.in_features]
@@ -111,6 +112,16 @@ class DiscriminantHead(LinearHead):
     def _triangle(self) -> Tensor:
         rows, columns = torch.tril_indices(self.width, self.width, device=self.class_weights.device)
         return rows * self.width + columns
+
+
+def _lower_products(groups: Tensor) -> Tensor:
+    """`groups.mT @ groups`, less most of the upper triangle, which holds nothing of use."""
+    count, _, width = groups.shape
+    products = groups.new_empty(count, width, width)
+    for start in range(0, width, _BLOCK):
+        end = start + _BLOCK
+        products[:, start:end, :end] = groups[..., start:end].mT @ groups[..., :end]
+    return products
 
 
 def distance(standardised: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ class Standardiser(nn.Module):
         self.register_buffer("scale", torch.ones(features))
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features - self.mean) / self.scale
+        return (features - self.mean).div_(self.scale)
 
     def fit(self, count: Tensor, sums: Tensor, squares: Tensor) -> None:
         self.mean.copy_(sums / count)
@@ -62,8 +62,9 @@ class LinearHead(Network):
 
     def measure(self, stage: str, windows: Tensor, labels: Tensor) -> dict[str, Tensor]:
         # In parts, because a trunk's activations are far larger than its input.
-        features = torch.cat([self.trunk(part.float()) for part in windows.split(32)])
-        return {"counts": self._members(labels).sum(0), "sums": features.sum(0), "squares": features.square().sum(0)}
+        parts = (self.trunk(part.float()) for part in windows.split(32))
+        sums, squares = torch.stack([torch.stack([part.sum(0), part.square().sum(0)]) for part in parts]).sum(0)
+        return {"counts": self._members(labels).sum(0), "sums": sums, "squares": squares}
 
     def absorb(self, stage: str, totals: Mapping[str, Tensor]) -> None:
         counts = totals["counts"].clamp(min=0)

@@ -12,6 +12,7 @@ from fl_aver.code_version import code_version
 from fl_aver.corpus.utterance import Holding, Subset, Utterance
 from fl_aver.features.cache import FeatureCache, open_features
 from fl_aver.hashing import derive_seed, digest
+from fl_aver.models.discriminant import DiscriminantHead
 from fl_aver.processor import instruction_set
 from fl_aver.settings import plain
 from fl_aver.tensors import DamagedFile, Tensors, load_tensors, save_tensors, under_prefix
@@ -188,7 +189,11 @@ class Client:
             if store.model.exists():
                 return False
             title = f"Training {training.name} on the data of {self.name}"
-            run_rounds(training, self.learner(training), _Alone(self, training), store, title)
+            learner, alone = self.learner(training), _Alone(self, training)
+            run_rounds(training, learner, alone, store, title)
+            if isinstance(learner.network, DiscriminantHead) and "scatter" in alone.totals and not training.init:
+                # Calibration will ask for these, and would have to measure the scatter again.
+                self._keep_held_out(training, alone.totals["scatter"])
         return True
 
     def model_files(self, training: Training) -> list[Path]:
@@ -221,13 +226,13 @@ class Client:
         """For a closed-form head: each training window's scores, had its speaker been left out. Copies have no row."""
         examples, path = self.examples(training, "train"), self.private_store(training).held_out
         if not path.exists():
-            learner, weights, store = self.learner(training), self.weights(training), self.store(training)
             if self.private_store(training).model.exists():
                 raise DamagedFile(path)
-            totals = (
-                load_tensors(store.totals)[0] if training.joint_key else learner.measure(weights, "scatter", examples)
-            )
-            save_tensors(path, {"scores": held_out_scores(learner, weights, totals, examples)})
+            if training.joint_key:
+                totals = load_tensors(self.store(training).totals)[0]
+            else:
+                totals = self.learner(training).measure(self.weights(training), "scatter", examples)
+            self._keep_held_out(training, totals)
         originals = self.examples_of(training, examples.utterances).counts
         return load_tensors(path)[0]["scores"][examples.places < originals[examples.owners]]
 
@@ -260,6 +265,11 @@ class Client:
             return shared
         return first_weights(training, self.workspace.cache_dir) | shared | self.private_store(training).after(number)
 
+    def _keep_held_out(self, training: Training, totals: Tensors) -> None:
+        examples = self.examples(training, "train")
+        scores = held_out_scores(self.learner(training), self.weights(training), totals, examples)
+        save_tensors(self.private_store(training).held_out, {"scores": scores})
+
     def _keep_private(self, training: Training, step: Step, weights: Tensors) -> None:
         names = private_names(self.learner(training).network, training.personalisation)
         self.private_store(training).keep(step, {name: weights[name] for name in names})
@@ -271,10 +281,12 @@ class _Alone:
 
     client: Client
     training: Training
+    # By stage.
+    totals: dict[str, Tensors] = field(default_factory=dict)
 
     def measure(self, step: Step, weights: Tensors) -> tuple[Tensors, list[Record]]:
         start = perf_counter()
-        totals = self.client.measure(self.training, step, weights)
+        totals = self.totals[step.stage] = self.client.measure(self.training, step, weights)
         return totals, [Record(self.client.name, step.round, perf_counter() - start)]
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:

@@ -3,6 +3,8 @@
 They come from the totals, by taking the speaker's share off again, so a client needs nobody else's recordings.
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,15 +31,14 @@ def held_out_scores(learner: Learner, weights: Tensors, totals: Tensors, example
         head = learner.network
         assert isinstance(head, DiscriminantHead)
         model = head.class_model({name: torch.tensor(sums, device=learner.device) for name, sums in totals.items()})
-        factor = head.factor(model)
-        whitening = torch.linalg.solve_triangular(factor, torch.eye(head.width).to(factor), upper=False).mT
-        means = head.grouped(model.means) @ whitening
+        whitened = partial(torch.linalg.solve_triangular, head.factor(model).mT, upper=True, left=False)
+        means = whitened(head.grouped(model.means))
         for unit in units:
             windows = examples.windows_of(unit)
             for rows in np.array_split(windows, -(-len(windows) // _MOST_WINDOWS)):
                 features = head.grouped(head.embed(torch.from_numpy(examples.take(rows)).to(learner.device)))
                 labels = torch.from_numpy(examples.labels[rows]).to(learner.device)
-                scores[rows] = _without(head, model, means, features @ whitening, labels).cpu().numpy()
+                scores[rows] = _without(head, model, means, whitened(features), labels).cpu().numpy()
     return scores
 
 

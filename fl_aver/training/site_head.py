@@ -5,6 +5,7 @@ other sites'; and the one that all sites share. Only the federation's totals are
 """
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -37,14 +38,16 @@ class SiteHead(NamedTuple):
 
 def fit_site_head(learner: Learner, shared: Tensors, totals: Tensors, own: Examples, sent: Examples) -> SiteHead | None:
     """`totals` holds the site's statistics of `sent`, among others'. None if the shared head is just the site's own."""
-    if len(sent):
-        ours = learner.measure(shared, "scatter", sent)
-        totals = {name: array - ours[name] for name, array in totals.items()}
-    if not seen(torch.tensor(totals["counts"])).any() and len(sent) == len(own):
+    sent_all = len(sent) == len(own)
+    if sent_all and totals["counts"].sum() < len(own) + 0.5:
         return None
     units = held_out_parts(own)
     parts = [own.part(unit) for unit in units]
     part_sums = [_on(learner, learner.measure(shared, "scatter", part)) for part in parts]
+    own_sums, others = _added(part_sums), _on(learner, totals)
+    if len(sent):
+        ours = own_sums if sent_all else _on(learner, learner.measure(shared, "scatter", sent))
+        others = {name: sums - ours[name] for name, sums in others.items()}
     moments = _on(learner, learner.measure(shared, "moments", own))
     held_out = np.full((len(own), learner.classes), -np.inf, np.float32)
     with learner.passing(shared):
@@ -52,8 +55,8 @@ def fit_site_head(learner: Learner, shared: Tensors, totals: Tensors, own: Examp
         assert isinstance(head, DiscriminantHead)
         mean, scale = moments["sums"] / len(own), head.standardiser.scale
         variance = floored(moments["squares"] / len(own) - mean.square()) / scale.square()
-        candidates = _Candidates(head, _on(learner, totals), variance)
-        heads, known = candidates.given(_added(part_sums))
+        candidates = _Candidates(head, others, variance)
+        heads, known = candidates.given(own_sums)
         shares = np.full(len(heads), 1 / len(heads))
         if len(parts) > 1:
             fitted = [candidates.given(_added([s for s in part_sums if s is not held])) for held in part_sums]
@@ -141,7 +144,7 @@ def _scores(head: DiscriminantHead, heads: Tensor, examples: Examples, device: s
 
 
 def _added(parts: list[Sums]) -> Sums:
-    return {name: torch.stack([part[name] for part in parts]).sum(dim=0) for name in parts[0]}
+    return {name: reduce(torch.add, (part[name] for part in parts)) for name in parts[0]}
 
 
 def _on(learner: Learner, tensors: Tensors) -> Sums:
