@@ -10,13 +10,12 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import torch
 from front_ends import AsRecorded, NoMirror, WholePicture
-from heads import Windows, extracted, fitted, fold_tests, voted
+from heads import Windows, extracted, fitted, validation_sets, voted
 from intervals import uar_draws, with_interval
 
 from fl_aver.branches.linear import LinearBranch
@@ -66,7 +65,7 @@ class Validation:
         self.study = study
         self.utterances = load_corpus(study.dataset, study.cache_dir).utterances
         _, self.labels = np.unique([u.emotion for u in self.utterances], return_inverse=True)
-        self.held_out = [first | second for first, second in combinations(fold_tests(study, self.utterances), 2)]
+        self.held_out = validation_sets(study, self.utterances)
         self.probabilities = cache(self._probabilities)
 
     def _probabilities(self, variant: Variant) -> np.ndarray:

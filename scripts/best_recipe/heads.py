@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -35,6 +36,11 @@ def extracted(study: Study, front_end: FrontEnd, utterances: Sequence[Utterance]
 def fold_tests(study: Study, utterances: Sequence[Utterance]) -> list[np.ndarray]:
     """For each fold, which of the utterances it tests on."""
     return [np.array([u.id in test for u in utterances]) for test in study.split.test_sets(utterances, study.seeds[0])]
+
+
+def validation_sets(study: Study, utterances: Sequence[Utterance]) -> list[np.ndarray]:
+    """Each pair of folds is held out together, and each of the two validates for the other."""
+    return [first | second for first, second in combinations(fold_tests(study, utterances), 2)]
 
 
 @torch.no_grad()
