@@ -74,7 +74,7 @@ def predict(
         from fl_aver.inference.predictor import load_model
 
         cut = _given_spans(spans, tier or [], jobs)
-        predictor = load_model(model, client, checked=check, threads=threads)
+        predictor = load_model(model, client, checked=check, threads=threads, wait=False)
 
         # Only here, since an export's graphs are meanwhile being opened on another core.
         from fl_aver.features.turns import PAUSE, turn_takes

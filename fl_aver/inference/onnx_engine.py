@@ -8,16 +8,14 @@ import numpy as np
 from fl_aver.features.front_end import Encode
 from fl_aver.features.onnx_session import open_session
 from fl_aver.inference.bundle import Bundle, SavedBranch
-from fl_aver.startup import is_command
 
 INPUT = "input"
 
 
-def runner(graph: bytes, threads: int = 1) -> Encode:
+def runner(graph: bytes, threads: int = 1, wait: bool = True) -> Encode:
     opener = ThreadPoolExecutor(1)
     session = opener.submit(open_session, graph, threads)
-    # A command meanwhile imports the decoder and starts on a file. A program waits, since it might fork.
-    opener.shutdown(wait=not is_command())
+    opener.shutdown(wait)
 
     def run(batch: np.ndarray) -> np.ndarray:
         return session.result().run(None, {INPUT: batch})[0]
@@ -26,8 +24,8 @@ def runner(graph: bytes, threads: int = 1) -> Encode:
 
 
 class OnnxEngine:
-    def __init__(self, folder: Path, bundle: Bundle, threads: int = 1) -> None:
-        self.folder, self.bundle, self.threads = folder, bundle, threads
+    def __init__(self, folder: Path, bundle: Bundle, threads: int = 1, wait: bool = True) -> None:
+        self.folder, self.bundle, self.threads, self.wait = folder, bundle, threads, wait
 
     def encoder(self, saved: SavedBranch) -> Encode | None:
         return self._runner(saved.encoder) if saved.encoder else None
@@ -39,4 +37,4 @@ class OnnxEngine:
         return np.array(saved.typical[client]) if client in saved.typical else None
 
     def _runner(self, name: str) -> Encode:
-        return runner(self.bundle.verified(self.folder / name), self.threads)
+        return runner(self.bundle.verified(self.folder / name), self.threads, self.wait)

@@ -218,23 +218,26 @@ class Predictor:
         return dict(zip(self.classes, row.tolist(), strict=True))
 
 
-def load_model(path: Path | str, client: str | None = None, *, checked: bool = True, threads: int = 1) -> Predictor:
+def load_model(
+    path: Path | str, client: str | None = None, *, checked: bool = True, threads: int = 1, wait: bool = True
+) -> Predictor:
     """Opens a run folder, its model/ folder or an export.
 
     `checked=False` also scores recordings in which no voice or face is found, as far as the front ends accept them.
+    `wait=False` returns while other threads still open an export's graphs, so the process must not fork.
     """
     folder = model_folder(Path(path).expanduser())
     bundle = read_bundle(folder)
     client = bundle.default_client if client is None else bundle.known(client)
-    return Predictor(folder, bundle, engine_for(folder, bundle, threads), client, checked)
+    return Predictor(folder, bundle, engine_for(folder, bundle, threads, wait), client, checked)
 
 
-def engine_for(folder: Path, bundle: Bundle, threads: int) -> Engine:
+def engine_for(folder: Path, bundle: Bundle, threads: int, wait: bool = True) -> Engine:
     if bundle.engine == "onnx":
         with needing("An exported model", "export", ", or onnxruntime alone"):
             from fl_aver.inference.onnx_engine import OnnxEngine
 
-        return OnnxEngine(folder, bundle, threads)
+        return OnnxEngine(folder, bundle, threads, wait)
     with needing("A run's own model", otherwise=", or use a folder from 'fl-aver export'"):
         from fl_aver.inference.torch_engine import TorchEngine
 
