@@ -5,7 +5,7 @@ layers: null  # the layers to read, from 1, as in [4,6]; by default the middle o
 cached_layers: null  # how many layers are run and cached, for any later choice among them; by default all
 reads: outputs  # or units: the hidden units of each layer's feed-forward block
 pooling: [mean, deviation]  # over time; also trend
-precision: auto  # bfloat16 where the hardware offers it; or float32
+precision: auto  # bfloat16 on a CPU that offers it; or float32, which a GPU always uses
 voice_detector: true  # false finds the speech by its loudness alone
 copies: 0  # perturbed copies of each take to train on
 tune: none  # top trains the last layers that are run, and lora adapters in them

@@ -6,7 +6,7 @@ layers: 3  # the encoder layers that are run
 pooled_layers: 2  # how many of the last of those the head reads
 voice_detector: true  # false finds the speech by its loudness alone, as for laughs or cries without words
 copies: 2  # perturbed copies of each take to train on
-precision: auto  # 8-bit integers on a CPU and bfloat16 on a GPU; or float32
+precision: auto  # 8-bit integers on a CPU; or float32, which a GPU always uses
 solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
 # For closed_form:
 group: 1024  # features per discriminant; a message grows in proportion

@@ -5,7 +5,7 @@ layers: null  # the layers to read, from 1, as in [4,6]; by default the last
 cached_layers: null  # how many layers are run and cached, for any later choice among them; by default all
 reads: outputs  # or units: the hidden units of each layer's feed-forward block
 pooling: [mean, deviation]  # over tokens; also trend
-precision: auto  # bfloat16 where the hardware offers it; or float32
+precision: auto  # bfloat16 on a CPU that offers it; or float32, which a GPU always uses
 recogniser: openai/whisper-base  # transcribes recordings that have no text, on this machine; null for never
 language: en  # the language that the recogniser listens for
 tune: none  # top trains the last layers that are run, and lora adapters in them

@@ -8,7 +8,7 @@ finder:
 tracking: true  # match the face from frame to frame; false asks the finder in every frame
 levelling: true  # bring each clip's face to one brightness and contrast
 copies: 1  # perturbed copies of each take to train on
-precision: auto  # float32 on a CPU and bfloat16 on a GPU; or float32 on both
+precision: auto  # or float32. The frozen blocks run in float32 either way
 solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
 # For closed_form:
 group: 384  # features per discriminant; a message grows in proportion

@@ -5,7 +5,7 @@ layers: null  # the layers or stages to read, from 1, as in [4,6]; by default th
 cached_layers: null  # how many layers are run and cached, for any later choice among them; by default all
 reads: outputs  # or units: the hidden units of each layer's feed-forward block
 pooling: [mean, deviation]  # over frames; also trend
-precision: auto  # bfloat16 where the hardware offers it; or float32
+precision: auto  # bfloat16 on a CPU that offers it; or float32, which a GPU always uses
 finder:
   _target_: fl_aver.features.face_finder.HaarCascade
 tracking: true  # match the face from frame to frame; false asks the finder in every frame

@@ -23,16 +23,16 @@ if TYPE_CHECKING:
     from torch import nn
 
 type Outcomes = Iterator[tuple[Utterance, Extracted | BrokenMedia]]
-# Makes a cache's features of these takes on this kind of device, here or on other machines.
-type Extract = Callable[[FeatureCache, Sequence[Utterance], str], Outcomes]
+# Makes a cache's features of these takes, here or on other machines.
+type Extract = Callable[[FeatureCache, Sequence[Utterance]], Outcomes]
 
 
-def extract_here(cache: FeatureCache, utterances: Sequence[Utterance], device: str) -> Outcomes:
-    return cache.extractor(device)(utterances)
+def extract_here(cache: FeatureCache, utterances: Sequence[Utterance]) -> Outcomes:
+    return cache.extractor()(utterances)
 
 
-def features_key(front_end: FrontEnd, weights: str | None) -> str:
-    return digest(front_end.describe(), weights, code_version(type(front_end), __name__))
+def features_key(front_end: FrontEnd, weights: str | None, device: str = "cpu") -> str:
+    return digest(front_end.describe(), weights, device, code_version(type(front_end), __name__))
 
 
 class FeatureCache:
@@ -43,11 +43,11 @@ class FeatureCache:
     # Whether an encoder that is built for extraction is stored at once, so that a saved model need not build it again.
     keeps_encoder = True
 
-    def __init__(self, front_end: FrontEnd, cache_dir: Path, key: str | None = None) -> None:
-        self.front_end = front_end
+    def __init__(self, front_end: FrontEnd, cache_dir: Path, key: str | None = None, device: str = "cpu") -> None:
+        self.front_end, self.device = front_end, device if front_end.gpu_batch else "cpu"
         self._kept = front_end.cached_as() if self.widens else front_end
         self._narrows = self._kept != front_end
-        self.key = key or features_key(self._kept, self._kept.weights_digest())
+        self.key = key or features_key(self._kept, self._kept.weights_digest(), self.device)
         self.folder = cache_dir / "features" / self.key
         self.encoder_file = self.folder / (
             f"encoder-{digest(front_end.describe())}.safetensors" if self._narrows else "encoder.safetensors"
@@ -55,9 +55,7 @@ class FeatureCache:
         self._entries: dict[str, Entry] = {}
         self._shards_read: set[Path] = set()
 
-    def fill(
-        self, utterances: Sequence[Utterance], device: str = "cpu", extract: Extract = extract_here
-    ) -> dict[str, str]:
+    def fill(self, utterances: Sequence[Utterance], extract: Extract = extract_here) -> dict[str, str]:
         """Extracts what is not cached yet. Returns, by utterance id, the reason for each one that is broken."""
         modality = self.front_end.modality
         present = [utterance for utterance in utterances if modality in utterance.content]
@@ -68,16 +66,23 @@ class FeatureCache:
             self._read_new_shards()
             missing = {u.content[modality]: u for u in present if u.content[modality] not in self._entries}
             if missing:
-                outcomes = extract(self, list(missing.values()), device)
+                outcomes = extract(self, list(missing.values()))
                 write_shards(self.folder, self._intact(outcomes, len(missing), broken))
                 self._read_new_shards()
         return {u.id: broken[u.content[modality]] for u in present if u.content[modality] in broken}
 
-    def extractor(self, device: str, threads: int | None = None) -> Callable[[Sequence[Utterance]], Outcomes]:
+    def extractor(self, threads: int | None = None) -> Callable[[Sequence[Utterance]], Outcomes]:
         """Builds the encoder once, for any number of calls. It stores no features."""
         from fl_aver.features.extraction import extract
 
-        return partial(extract, self._kept, self._encode(device), with_copies=self.with_copies, threads=threads)
+        run = partial(extract, self._kept, with_copies=self.with_copies, threads=threads)
+        if self.device == "cpu" or (encoder := self._encoder()) is None:
+            return partial(run, partial(self._kept.windows, encode=self._encode()))
+
+        from fl_aver.features.gpu_encoding import GpuEncoder, uncoded
+
+        on_gpu = GpuEncoder(self._kept, encoder, self.device)
+        return lambda utterances: on_gpu.completed(run(uncoded, utterances))
 
     def excerpt(self, utterances: Iterable[Utterance]) -> Self:
         """A copy for another machine. Pickled, it holds the windows of these takes and needs no file."""
@@ -119,11 +124,13 @@ class FeatureCache:
             self.store_encoder()
         return self.encoder_file if self.encoder_file.exists() else None
 
-    def _encode(self, device: str) -> Encode | None:
+    def _encoder(self) -> nn.Module | None:
+        return self.store_encoder() if self.keeps_encoder and not self._narrows else self._kept.encoder()
+
+    def _encode(self) -> Encode | None:
         from fl_aver.features.encoding import encode_with
 
-        encoder = self.store_encoder() if self.keeps_encoder and not self._narrows else self._kept.encoder()
-        return None if encoder is None else encode_with(encoder, self.front_end.allows_bfloat16, device)
+        return None if (encoder := self._encoder()) is None else encode_with(encoder, self.front_end.allows_bfloat16)
 
     def _entry(self, utterance: Utterance) -> Entry:
         content = utterance.content[self.front_end.modality]
@@ -151,5 +158,7 @@ class FeatureCache:
                 yield outcome
 
 
-# All clients of a process share one mapping of each shard.
-open_features = lru_cache(maxsize=16)(FeatureCache)
+@lru_cache(maxsize=16)
+def open_features(front_end: FrontEnd, cache_dir: Path, device: str = "cpu") -> FeatureCache:
+    """All clients of a process share one mapping of each shard."""
+    return FeatureCache(front_end, cache_dir, device=device)

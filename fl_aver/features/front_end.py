@@ -54,6 +54,10 @@ class FrontEnd(Plugin, ABC):
     modality: ClassVar[Modality]
     # The type in which windows are cached, and so also the type that the network sees in prediction.
     dtype: ClassVar[str] = "float32"
+    # How many windows of one shape the encoder gets at once on a GPU. 0 keeps it on the CPU.
+    gpu_batch: ClassVar[int] = 0
+    # If set, zeros pad a window's last axis to a multiple of this, and the encoder gets the true lengths as well.
+    gpu_padding: ClassVar[int] = 0
 
     @abstractmethod
     def cut(self, recording: Recording) -> Iterator[np.ndarray]:

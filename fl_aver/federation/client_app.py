@@ -22,6 +22,7 @@ from fl_aver.federation.protection.masking_client import masked_answer
 from fl_aver.federation.protection.minimum import Safeguards
 from fl_aver.federation.request import Request
 from fl_aver.federation.strategies.sides import ClientRound
+from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.federation.updates import EXTRA, compress
 from fl_aver.tensors import under_prefix, with_prefix
 from fl_aver.training.client import Client
@@ -73,7 +74,8 @@ def train(request: Request) -> Payload:
     client, job, step = request.client, request.job, request.step
     shared = {name: array for name, array in request.weights.items() if not name.startswith(f"{EXTRA}/")}
     received, config = under_prefix(EXTRA, request.weights), request.fields.get("config", {})
-    local = ClientRound(client, job.training, step, shared, received, config)
+    plain_mean = type(job.strategy) is Strategy and not (job.federation.mods or job.privacy.protects)
+    local = ClientRound(client, job.training, step, shared, received, config, _stays_on_gpu=plain_mean)
     # The state of the last round whose update the server used. A later one may have been lost on the way.
     used = request.fields.get("used")
     if used is not None:

@@ -33,6 +33,7 @@ from fl_aver.federation.updates import (
     restore,
     weighted_mean,
 )
+from fl_aver.gpu_array import as_array
 from fl_aver.settings import plain
 from fl_aver.tensors import Tensors, under_prefix, with_prefix
 from fl_aver.training.loop import Learner
@@ -76,7 +77,7 @@ class FederatedCohort:
             change, server, sample = self.link.patiently(partial(self._aggregate, begin, sample, weights, used))
         used = np.where([member.name in sample.records for member in self._trainers], step.number, used)
         stepped = weights | {
-            name: np.asarray(weights[name] + array, weights[name].dtype) for name, array in change.items()
+            name: as_array(weights[name] + array, weights[name].dtype) for name, array in change.items()
         }
         return stepped, with_prefix("strategy", server.memory) | {"used": used}, sample.history()
 

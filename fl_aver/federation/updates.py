@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fl_aver.federation.config import Upload
+from fl_aver.gpu_array import as_array
 from fl_aver.tensors import Tensors, under_prefix, with_prefix
 
 MOST_EXAMPLES = 10**9
@@ -38,12 +39,12 @@ def is_real(array: np.ndarray) -> bool:
 
 def change_between(before: Tensors, after: Tensors, scale: float = 1.0) -> Tensors:
     """An integer buffer moves by one at most. It counts rounds, since a count of steps would tell a client's size."""
-    change = {name: np.asarray(after[name] - array) for name, array in before.items()}
+    change = {name: as_array(after[name] - array) for name, array in before.items()}
     for name, array in change.items():
         if not is_real(array):
             change[name] = np.asarray(np.sign(array))
         elif scale != 1:
-            change[name] = np.asarray(array * scale)
+            change[name] = as_array(array * scale)
     return change
 
 
@@ -72,7 +73,7 @@ def _mean(updates: Sequence[Update]) -> Update:
     for update in updates:
         for totals, tensors in ((change, update.change), (extra, update.extra)):
             for name, array in tensors.items():
-                term = np.asarray(array * (update.examples / examples))
+                term = as_array(array * (update.examples / examples))
                 totals[name] = np.add(totals[name], term, out=term) if name in totals else term
     return Update(change, examples, extra, clients=tuple(name for update in updates for name in update.clients))
 

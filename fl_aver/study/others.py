@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fl_aver.errors import UserError
-from fl_aver.features.cache import open_features
 from fl_aver.study.config import Study
 from fl_aver.study.jobs import Place, Plan, jobs_at
 from fl_aver.study.preparation import Population
@@ -34,7 +33,7 @@ def _as_others_train(study: Study, others: Sequence[Client], place: Place) -> St
     train = [utterance for client in others for utterance in client.holdings[place.seed, place.fold].train]
     lacking = []
     for name, branch in study.branches.items():
-        features = open_features(branch.front_end(), others[0].workspace.cache_dir)
+        features = others[0].workspace.features(branch)
         if not branch.federates or not any(len(features.windows(utterance)) for utterance in train):
             lacking.append(name)
     if len(lacking) == len(study.branches):

@@ -10,7 +10,7 @@ from fl_aver.corpus.names import natural
 from fl_aver.corpus.selection import place_of
 from fl_aver.corpus.utterance import Holding, Listing, Skipped, Utterance
 from fl_aver.errors import UserError
-from fl_aver.features.cache import Extract, FeatureCache, extract_here, open_features
+from fl_aver.features.cache import Extract, FeatureCache, extract_here
 from fl_aver.features.twins import load_distinct
 from fl_aver.progress import console
 from fl_aver.study.config import Study
@@ -48,18 +48,16 @@ def prepare_corpus(
         # A split or partition that cannot work is refused before the long part.
         populate(replace(study, seeds=study.seeds[:1]), listing, workspace)
     listing = transcribed(listing, study, extract)
-    caches = [open_features(branch.front_end(), workspace.cache_dir) for branch in study.branches.values()]
-    return with_features(listing, caches, workspace.device, extract)
+    caches = [workspace.features(branch) for branch in study.branches.values()]
+    return with_features(listing, caches, extract)
 
 
-def with_features(
-    listing: Listing, caches: Sequence[FeatureCache], device: str = "cpu", extract: Extract = extract_here
-) -> Listing:
+def with_features(listing: Listing, caches: Sequence[FeatureCache], extract: Extract = extract_here) -> Listing:
     """Fills the caches. The listing loses the utterances that are broken, or that have no signal for any of them."""
     reads_text = any(cache.front_end.modality == "text" for cache in caches)
     usable, skipped = list(listing.utterances), list(listing.skipped)
     for cache in caches:
-        broken = cache.fill(usable, device, extract)
+        broken = cache.fill(usable, extract)
         skipped += [Skipped(place_of(u, cache.front_end.modality), broken[u.id]) for u in usable if u.id in broken]
         # A line whose clip is broken keeps its text, so that an official test set stays whole.
         spared = reads_text and cache.front_end.modality != "text"
@@ -86,7 +84,7 @@ def _text_alone(utterance: Utterance) -> Utterance:
 def readable_branches(study: Study, listing: Listing, workspace: Workspace) -> Study:
     """The study without the branches whose modality the corpus lacks altogether, as a sound-only corpus lacks video."""
     for modality, branch in study.branches.items():
-        cache = open_features(branch.front_end(), workspace.cache_dir)
+        cache = workspace.features(branch)
         if not any(len(cache.windows(utterance)) for utterance in listing.utterances):
             console.print(f"This corpus has no usable {modality}, so the study goes on without that branch.")
             study = replace(study, **{modality: None})  # type: ignore[arg-type]

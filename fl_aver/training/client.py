@@ -8,6 +8,7 @@ from time import perf_counter
 
 import numpy as np
 
+from fl_aver.branches.branch import Branch
 from fl_aver.code_version import code_version
 from fl_aver.corpus.utterance import Holding, Subset, Utterance
 from fl_aver.features.cache import FeatureCache, open_features
@@ -40,6 +41,9 @@ class Workspace:
     # It decides kernels and precision. A client takes it along to other machines, where its keys must stay the same.
     processor: str = field(default_factory=instruction_set)
 
+    def features(self, branch: Branch) -> FeatureCache:
+        return open_features(branch.front_end(), self.cache_dir, self.device)
+
 
 @dataclass(frozen=True)
 class Client:
@@ -57,7 +61,7 @@ class Client:
         return Holding((), (), held.test) if training.without == self.name else held
 
     def features(self, training: Training) -> FeatureCache:
-        return open_features(training.branch.front_end(), self.workspace.cache_dir)
+        return self.workspace.features(training.branch)
 
     def learner(self, training: Training) -> Learner:
         return learner_for(training, self.workspace.device)
@@ -126,13 +130,14 @@ class Client:
         shared: Tensors,
         correction: Correction | None = None,
         penalty: Penalty | None = None,
+        stays_on_gpu: bool = False,
     ) -> tuple[Tensors, float, int]:
         """The new shared tensors, the mean loss and the number of examples."""
         learner, examples = self.learner(training), self._used(training, "train")
         seed = derive_seed("round", training.seed, training.fold, self.name, step.round)
         weights = self.with_private(training, step.number - 1, shared)
         weights, loss = learner.descend(
-            weights, examples, training.local_epochs, seed, step.lr_scale, correction, penalty
+            weights, examples, training.local_epochs, seed, step.lr_scale, correction, penalty, stays_on_gpu
         )
         if private := private_names(learner.network, training.personalisation):
             self._keep_private(training, step, weights)
@@ -291,7 +296,7 @@ class _Alone:
 
     def train(self, step: Step, weights: Tensors, memory: Tensors) -> tuple[Tensors, Tensors, list[Record]]:
         start = perf_counter()
-        weights, loss, _ = self.client.train(self.training, step, weights)
+        weights, loss, _ = self.client.train(self.training, step, weights, stays_on_gpu=True)
         if not np.isfinite(loss):
             raise diverged(self.training, self.client.name)
         return weights, memory, [Record(self.client.name, step.round, perf_counter() - start, loss)]

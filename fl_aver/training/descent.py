@@ -1,6 +1,5 @@
-"""Gradient steps: one at a time on any device, or replayed from a CUDA graph."""
+"""Gradient steps, one at a time and on any device."""
 
-import weakref
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,15 +11,12 @@ from torch.optim.nadam import nadam
 
 from fl_aver.branches.branch import Branch
 from fl_aver.models.network import Network
-from fl_aver.training.machine import drawing, generator_lock
+from fl_aver.training.machine import drawing
 
 # Takes a parameter's name, the parameter and its gradient, and gives the gradient to step with.
 Correction = Callable[[str, Tensor, Tensor], Tensor]
 # Takes the trained parameters by name, and gives a number to add to the loss.
 Penalty = Callable[[Mapping[str, Tensor]], Tensor]
-
-# By the stream that it was recorded on: each CUDA graph, and its owner for as long as that lives.
-_recordings: dict[int, tuple[weakref.ref[GraphedDescent], torch.cuda.CUDAGraph]] = {}
 
 
 @dataclass(eq=False)
@@ -91,58 +87,3 @@ class Descent:
             nadam(*moments, products, steps, foreach=True, momentum_decay=4e-3, **common)
         else:
             adam(*moments, [], steps, fused=True, amsgrad=False, **common)
-
-
-class GraphedDescent(Descent):
-    """For a static network on a GPU. Python launches kernels far more slowly than the card runs them, so a step on a
-    full batch is recorded once and replayed. Recording takes steps, so load the weights afterwards.
-    """
-
-    def record(self, windows: Tensor, labels: Tensor, generator: torch.Generator) -> None:
-        self._windows, self._labels = windows.clone(), labels.clone()
-        self._graph = torch.cuda.CUDAGraph()
-        # Later releases register it by themselves, and deprecate the call.
-        if hasattr(self._graph, "register_generator_state"):
-            self._graph.register_generator_state(generator)
-        self.restart(0)
-        stream = self._own_stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with generator_lock, torch.cuda.stream(stream), torch.autograd.set_multithreading_enabled(False):
-            super().step(self._windows, self._labels)
-            self._graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                super().step(self._windows, self._labels)
-            finally:
-                self._graph.capture_end()
-            stream.synchronize()
-
-    def _own_stream(self) -> torch.cuda.Stream:
-        """One on which no live graph was recorded. Graphs of one stream share a cuBLAS workspace, and destroying
-        either frees it (pytorch#193402). PyTorch hands out the same few streams over and over.
-        """
-        with generator_lock:
-            for number, (owner, graph) in list(_recordings.items()):
-                if owner() is None:
-                    graph.reset()
-                    del _recordings[number]
-            # High-priority streams come from a pool of their own, so no other thread's work ends up in the recording.
-            for stream in (torch.cuda.Stream(priority=-1) for _ in range(len(_recordings) + 1)):
-                if stream.cuda_stream not in _recordings:
-                    _recordings[stream.cuda_stream] = (weakref.ref(self), self._graph)
-                    return stream
-        raise RuntimeError(f"{len(_recordings)} CUDA graphs are alive, and no stream is left for another.")
-
-    def step(self, windows: Tensor, labels: Tensor) -> None:
-        if len(labels) != len(self._labels):
-            with torch.autograd.set_multithreading_enabled(False):
-                return super().step(windows, labels)
-        self._windows.copy_(windows)
-        self._labels.copy_(labels)
-        # A replay consults the default generator, which another thread's recording claims.
-        with generator_lock:
-            self._graph.replay()
-
-    def _loss(self, windows: Tensor, labels: Tensor) -> Tensor:
-        rounded = self.branch.precision == "auto" and torch.cuda.is_bf16_supported(including_emulation=False)
-        with torch.autocast("cuda", torch.bfloat16, enabled=rounded, cache_enabled=False):
-            return super()._loss(windows, labels)

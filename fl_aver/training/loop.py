@@ -4,18 +4,21 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fl_aver.branches.branch import Branch
+from fl_aver.gpu_array import GpuArray
 from fl_aver.hashing import derive_seed
 from fl_aver.processor import without_tf32
 from fl_aver.tensors import Tensors
 from fl_aver.training.batches import batches
-from fl_aver.training.descent import Correction, Descent, GraphedDescent, Penalty
+from fl_aver.training.descent import Correction, Descent, Penalty
 from fl_aver.training.examples import Examples
+from fl_aver.training.graphed_descent import GraphedDescent
 from fl_aver.training.machine import computing, drawing, give_dropout, reproducibly
 from fl_aver.training.plan import Training
 
@@ -51,8 +54,12 @@ class Learner:
         lr_scale: float = 1.0,
         correction: Correction | None = None,
         penalty: Penalty | None = None,
+        stays_on_gpu: bool = False,
     ) -> tuple[Tensors, float]:
-        """The weights after `epochs` passes with a new optimiser, and the mean loss on the way."""
+        """The weights after `epochs` passes with a new optimiser, and the mean loss on the way.
+
+        With `stays_on_gpu`, a GPU gives each float32 tensor as a `GpuArray`.
+        """
         shuffle = np.random.default_rng(seed)
         with self._working():
             descent = self._descent(examples, self.branch.lr * lr_scale, correction, penalty)
@@ -62,7 +69,9 @@ class Learner:
             for _ in range(epochs):
                 for batch in self._batches(examples, shuffle.permutation(len(examples)), self.branch.batch_size):
                     descent.step(*batch)
-            return self._weights(), descent.total_loss.item() / (epochs * len(examples))
+            # Reading the loss waits for this stream's last step, so the default stream may then copy the weights.
+            loss = descent.total_loss.item() / (epochs * len(examples))
+        return _gpu_arrays(self._tensors()) if stays_on_gpu and self._stream else self._weights(), loss
 
     def scores(self, weights: Tensors, examples: Examples) -> np.ndarray:
         """One row of logits per window."""
@@ -109,19 +118,21 @@ class Learner:
     def _descent(
         self, examples: Examples, lr: float, correction: Correction | None, penalty: Penalty | None
     ) -> Descent:
-        size = self.branch.batch_size
         trained = {name: parameter for name, parameter in self.parameters.items() if parameter.requires_grad}
         # A recording would hold the tensors of an earlier round's correction or penalty.
-        if self.device == "cpu" or not self.network.static or len(examples) < size or correction or penalty:
+        if self.device == "cpu" or not self.network.static or correction or penalty:
             return Descent(self.network, trained, self.branch, lr, correction, penalty)
         if self._graphed is None or self._graphed.lr != lr:
-            graphed = GraphedDescent(self.network.train(), trained, self.branch, lr)
-            graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
-            self._graphed = graphed
+            self._graphed = GraphedDescent(self.network, trained, self.branch, lr)
+        full = self.branch.batch_size
+        for size in sorted({min(len(examples), full), len(examples) % full} - {0, *self._graphed.sizes}, reverse=True):
+            self._graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
         return self._graphed
 
     @contextmanager
     def _working(self) -> Iterator[None]:
+        if self._stream:
+            self._stream.wait_stream(torch.cuda.default_stream())
         with computing(self.threads), nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             yield
 
@@ -147,7 +158,7 @@ class Learner:
             if self.device == "cpu":
                 np.copyto(state[name].numpy(), array)
             else:
-                state[name].copy_(torch.tensor(array, device=self.device))
+                state[name].copy_(array.tensor if isinstance(array, GpuArray) else torch.tensor(array))
         self.network.train(training)
 
     def _weights(self) -> Tensors:
@@ -165,6 +176,13 @@ def _arrays(tensors: Mapping[str, Tensor]) -> Tensors:
     copies = {name: tensor.detach().to("cpu", copy=True, non_blocking=True) for name, tensor in tensors.items()}
     torch.cuda.current_stream().synchronize()
     return {name: np.asarray(copy.numpy(), order="C") for name, copy in copies.items()}
+
+
+def _gpu_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+    return {
+        name: GpuArray(tensor.clone()) if tensor.dtype == torch.float32 else tensor.cpu().numpy()
+        for name, tensor in tensors.items()
+    }
 
 
 class _OfThisThread(threading.local):

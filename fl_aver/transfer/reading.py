@@ -52,7 +52,7 @@ class _ModelFeatures(FeatureCache):
         super().__init__(front_end, cache_dir, features_key(front_end, weights))
         self._model, self._saved = model, saved
 
-    def _encode(self, device: str) -> Encode | None:
+    def _encode(self) -> Encode | None:
         return self._model.engine.encoder(self._saved)
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from fl_aver.features.cache import open_features
 from fl_aver.overrides import load_study
 from fl_aver.processor import cores
 from fl_aver.study.preparation import populate, prepare_corpus
@@ -55,7 +54,7 @@ def export(overrides: Sequence[str], cache: Path, folder: Path) -> Job:
     folder.mkdir(parents=True)
     job = Job(str(folder), len(classes), terms.clients, terms.fraction, terms.rounds, branches, study.device)
     job.write()
-    features, files = open_features(study.branches["audio"].front_end(), cache), {}
+    features, files = workspace.features(study.branches["audio"]), {}
     for subset in ("train", "test"):
         takes = [
             (number, classes.index(utterance.emotion), utterance)

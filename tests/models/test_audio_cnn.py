@@ -7,6 +7,7 @@ from fl_aver.branches.audio_cnn import AudioCnn
 from fl_aver.models.audio_cnn import AudioCnnNetwork
 from fl_aver.models.fourier_conv import fourier_conv
 from fl_aver.models.strided_conv import gathered_pooled_conv, pad_same
+from tests.gpu import needs_gpu
 
 
 def plain_scores(weights, windows):
@@ -118,7 +119,7 @@ def test_a_fused_first_layer_equals_convolution_and_pooling(size):
     torch.testing.assert_close(*(torch.autograd.grad(maps.square().sum(), weights) for maps in (got, expected)))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@needs_gpu
 def test_bfloat16_on_a_gpu_stays_near_the_plain_float64_network(network):
     windows, labels = torch.randint(256, (8, 128, 170), dtype=torch.uint8), torch.arange(8) % 6
     weights = {name: value.double().requires_grad_() for name, value in network.state_dict().items()}

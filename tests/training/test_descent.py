@@ -13,9 +13,8 @@ from fl_aver.settings import settings
 from fl_aver.training import batches
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner
+from tests.gpu import DEVICES, needs_gpu
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 CLASSES = ("a", "b", "c")
 
 
@@ -115,12 +114,13 @@ def test_each_step_and_seed_has_a_dropout_mask_of_its_own(static, device):
 
 
 @needs_gpu
-def test_a_graph_outlives_more_recordings_than_there_are_streams():
+def test_a_cuda_graph_outlives_more_recordings_than_there_are_streams():
     examples = examples_of(np.random.default_rng(0).random((64, 8), np.float32))
     kept, other = (Learner(SmallBranch(), 3, seed=0, threads=1, device="cuda") for _ in range(2))
     before = kept.descend({}, examples, 1, seed=1)[0]
     for number in range(70):
         other.descend({}, examples, 1, seed=1, lr_scale=1 / (number + 1))
+        assert other._graphed._stream != kept._graphed._stream
     torch.cuda.empty_cache()
     assert same_bits(kept.descend({}, examples, 1, seed=1)[0], before)
 
@@ -138,7 +138,19 @@ def test_the_audio_network_on_a_gpu_repeats_itself_and_agrees_with_the_cpu(monke
     streamed = train(0)
     assert all(same_bits(streamed, weights) for weights in runs)
     on_gpu, on_cpu = (Learner(AudioCnn(), 3, 0, 1, device).scores(streamed, examples) for device in ("cuda", "cpu"))
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=5e-3)
+    # TF32 would be off by 1e-4 or more.
+    assert np.linalg.norm(on_gpu - on_cpu) < 1e-5 * np.linalg.norm(on_cpu)
+
+
+@needs_gpu
+def test_graphs_for_many_sizes_of_batch_share_a_gpu_without_changing_each_other():
+    def learner():
+        return Learner(SmallBranch(dropout=0.5, batch_size=16), 3, seed=0, threads=1, device="cuda")
+
+    shared, counts = learner(), (70, 5, 32, 41, 70, 5)
+    for count in counts:
+        found, expected = (each.descend({}, vectors(count=count), 2, seed=1)[0] for each in (shared, learner()))
+        assert same_bits(found, expected)
 
 
 @pytest.mark.parametrize("static", [True, False])

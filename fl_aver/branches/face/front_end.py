@@ -62,6 +62,8 @@ class Faces(FrontEnd):
 
 @settings
 class FaceSummary(Faces, MobileNetMaps):
+    gpu_batch: ClassVar[int] = 4
+
     precision: Precision
 
     @property

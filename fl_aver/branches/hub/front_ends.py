@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -28,6 +28,9 @@ _FEWEST_SAMPLES = RATE // 10
 
 @settings
 class HubSpeech(HubFrontEnd, Speech):
+    # Hardly any two windows have one length, and padding changes what wav2vec 2.0's first layer normalises over.
+    gpu_batch: ClassVar[int] = 1
+
     def prepared(self, window: np.ndarray) -> np.ndarray:
         if self.blueprint.normalise:
             window = (window - window.mean()) / np.sqrt(window.var() + 1e-7)
@@ -37,12 +40,16 @@ class HubSpeech(HubFrontEnd, Speech):
 
 @settings
 class HubFaces(HubFrontEnd, Faces):
+    gpu_batch: ClassVar[int] = 2
+
     def weights_digest(self) -> str:
         return super().weights_digest() + code_version(type(self.finder))
 
 
 @settings
 class HubWords(HubFrontEnd, TextFrontEnd):
+    gpu_batch: ClassVar[int] = 16
+
     # A saved model's own copy.
     tokenizer: str | None = None
 

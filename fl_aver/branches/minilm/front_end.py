@@ -46,6 +46,7 @@ def _tokenizer(source: str) -> Tokenizer:
 @settings
 class MiniLmSummary(TextFrontEnd):
     dtype: ClassVar[str] = "float16"
+    gpu_batch: ClassVar[int] = 16
 
     weights: str
     tokenizer: str

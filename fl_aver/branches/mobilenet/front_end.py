@@ -23,6 +23,7 @@ FRAMES_PER_BATCH = 4
 class MobileNetMaps(FrontEnd):
     modality: ClassVar[Modality] = "video"
     dtype: ClassVar[str] = "float16"
+    gpu_batch: ClassVar[int] = 32
 
     weights: str
     trainable_blocks: int

@@ -22,12 +22,13 @@ class _Attention(nn.Module):
         self.v_proj = nn.Linear(width, width)
         self.out_proj = nn.Linear(width, width)
 
-    def forward(self, steps: Tensor) -> Tensor:
+    def forward(self, steps: Tensor, mask: Tensor | None = None) -> Tensor:
         query, key, value = (
             project(steps).unflatten(2, (-1, _HEAD_WIDTH)).transpose(1, 2)
             for project in (self.q_proj, self.k_proj, self.v_proj)
         )
-        return self.out_proj(functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
+        attended = functional.scaled_dot_product_attention(query, key, value, None if mask is None else mask[:, None])
+        return self.out_proj(attended.transpose(1, 2).flatten(2))
 
 
 class _Layer(nn.Module):
@@ -40,8 +41,8 @@ class _Layer(nn.Module):
         # Nothing reads the last layer's output, only its hidden units.
         self.fc2 = None if last else nn.Linear(4 * width, width)
 
-    def forward(self, steps: Tensor) -> tuple[Tensor, Tensor]:
-        steps = steps + self.self_attn(self.self_attn_layer_norm(steps))
+    def forward(self, steps: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        steps = steps + self.self_attn(self.self_attn_layer_norm(steps), mask)
         hidden = functional.gelu(self.fc1(self.final_layer_norm(steps)))
         return steps + self.fc2(hidden) if self.fc2 else steps, hidden
 
@@ -60,14 +61,19 @@ class WhisperLayers(HasKernels):
         # Whisper's table of positions is these sinusoids.
         self.register_buffer("frequencies", torch.logspace(0, -4, width // 2), persistent=False)
 
-    def forward(self, spectrograms: Tensor) -> Tensor:
-        steps = functional.gelu(self.conv2(functional.gelu(self.conv1(spectrograms)))).transpose(1, 2)
+    def forward(self, spectrograms: Tensor, lengths: Tensor | None = None) -> Tensor:
+        """With `lengths`, each spectrogram ends after so many frames, and zeros follow."""
+        frames, mask = functional.gelu(self.conv1(spectrograms)), None
+        if lengths is not None:
+            real = torch.arange(frames.shape[2], device=frames.device) < lengths[:, None, None]
+            frames, mask = frames * real, real[..., ::2]
+        steps = functional.gelu(self.conv2(frames)).transpose(1, 2)
         angles = torch.arange(steps.shape[1], device=steps.device)[:, None] * self.frequencies
         steps = steps + torch.cat([angles.sin(), angles.cos()], dim=1)
         means = []
         for layer in self.layers:
-            steps, hidden = layer(steps)
-            means.append(hidden.float().mean(dim=1))
+            steps, hidden = layer(steps, mask)
+            means.append(hidden.float().mean(dim=1) if mask is None else (hidden * mask.mT).sum(1) / mask.sum(2))
         # Interleaved, so that any run of features draws on every pooled layer.
         return torch.stack(means[-self.pooled_layers :], dim=2).flatten(1)
 

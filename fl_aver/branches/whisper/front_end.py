@@ -71,6 +71,10 @@ class Speech(FrontEnd):
 
 @settings
 class WhisperSummary(Speech):
+    gpu_batch: ClassVar[int] = 16
+    # Whole seconds.
+    gpu_padding: ClassVar[int] = 100
+
     size: WhisperSize
     weights: str
     layers: int

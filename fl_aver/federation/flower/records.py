@@ -11,6 +11,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.common.constant import SType
 from flwr.supercore.task_identity import TaskIdentity
 
+from fl_aver.gpu_array import as_array
 from fl_aver.tensors import Tensors
 
 # Flower keeps node 1 for the server.
@@ -31,13 +32,14 @@ class Array(app.Array):
     _values: np.ndarray
 
     def __init__(self, values: np.ndarray) -> None:
-        view = values.view()
-        view.setflags(write=False)
-        vars(self).update(_values=view, dtype=_type_name(values.dtype), shape=values.shape, stype=SType.NUMPY)
+        if isinstance(values, np.ndarray):
+            values = values.view()
+            values.setflags(write=False)
+        vars(self).update(_values=values, dtype=_type_name(values.dtype), shape=values.shape, stype=SType.NUMPY)
 
     @cached_property
     def data(self) -> bytes:  # type: ignore[override]
-        return app.Array(self._values).data
+        return app.Array(np.asarray(self._values)).data
 
     def numpy(self) -> np.ndarray:
         # Whoever has the bytes may have replaced them.
@@ -56,7 +58,7 @@ def _filled[R: (ArrayRecord, ConfigRecord, RecordDict)](empty: R, entries: Mappi
 
 
 def to_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:
-    return _filled(_NO_ARRAYS, {name: Array(np.asarray(array)) for name, array in tensors.items()})
+    return _filled(_NO_ARRAYS, {name: Array(as_array(array)) for name, array in tensors.items()})
 
 
 def to_stock_record(tensors: Mapping[str, np.ndarray]) -> ArrayRecord:

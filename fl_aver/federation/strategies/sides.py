@@ -59,6 +59,8 @@ class ClientRound:
     received: Tensors = field(default_factory=dict)
     config: Mapping[str, Any] = field(default_factory=dict)
     state: Tensors = field(default_factory=dict)
+    # Whether `descend` may give each change as a `GpuArray`. A strategy of a user's own always gets NumPy's arrays.
+    _stays_on_gpu: bool = False
 
     @cached_property
     def parameters(self) -> Tensors:
@@ -94,5 +96,7 @@ class ClientRound:
         Returns:
             The change in the shared tensors, weighted by the client's number of training windows.
         """
-        weights, loss, examples = self.client.train(self.training, self.step, self.shared, correction, penalty)
+        weights, loss, examples = self.client.train(
+            self.training, self.step, self.shared, correction, penalty, self._stays_on_gpu
+        )
         return Update(change_between(self.shared, weights, self.client.update_scale), examples, metrics={"loss": loss})
