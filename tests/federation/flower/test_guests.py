@@ -6,6 +6,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from flwr.clientapp import mod as stock_mods
 from flwr.serverapp import strategy as stock
 
 from fl_aver.errors import UserError
@@ -16,6 +17,7 @@ from tests.federation.protection.wiretap import Interruption, Wiretap
 from tests.federation.rig import Rig, TamperingGrid
 
 HERE = "tests.federation.flower.test_guests"
+local_dp = stock_mods.LocalDpMod(clipping_norm=1e-3, sensitivity=1e-9, epsilon=1, delta=1e-5)
 
 
 class Halving(stock.FedAvg):
@@ -131,6 +133,14 @@ def test_a_mod_changes_what_a_client_sends(tiny_study, privacy):
     assert not np.array_equal(weights["head.weight"], rig.initial["head.weight"])
 
 
+def test_the_stock_mods_that_need_no_strategy_of_their_own_run(tiny_study):
+    needs_strategy = {"fixedclipping_mod", "adaptiveclipping_mod"}
+    names = [f"{HERE}.local_dp" if name == "LocalDpMod" else name for name in stock_mods.__all__]
+    rig = Rig(tiny_study(f"federation.mods=[{','.join(name for name in names if name not in needs_strategy)}]"))
+    moved = np.linalg.norm(model(rig)["head.weight"] - rig.initial["head.weight"])
+    assert 0 < moved <= 2 * local_dp.clipping_norm
+
+
 def test_a_mod_that_refuses_gives_its_reason(tiny_study):
     with pytest.raises(UserError, match="requires the key 'clipping_norm'"):
         Rig(tiny_study("federation.mods=[fixedclipping_mod]")).train()
@@ -146,6 +156,11 @@ def test_a_mod_that_refuses_gives_its_reason(tiny_study):
         (flower("FedAdam", speed=1), "unexpected keyword argument 'speed'"),
         (flower("DifferentialPrivacyServerSideFixedClipping"), "missing a required argument"),
         ((*flower("FedAvg"), "privacy=secagg"), "compares single clients' updates"),
+        (flower("FedXgbBagging"), "XGBoost's trees"),
+        (flower("flwr.serverapp.strategy.FedXgbCyclic"), "XGBoost's trees"),
+        (["federation.mods=[secaggplus_mod]"], "set privacy=secagg"),
+        (["federation.mods=[flwr.client.mod.secagg_mod]"], "set privacy=secagg"),
+        (["federation.mods=[flwr.client.mod.fixedclipping_mod]"], "from flwr.clientapp.mod"),
         (["federation.mods=[LocalDpMod]"], "make an object of it"),
         (["federation.mods=[message_size_mod]", "privacy=dp"], "Leave federation.mods out"),
     ],
