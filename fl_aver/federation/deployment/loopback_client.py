@@ -7,14 +7,17 @@ import threading
 import traceback
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # The pipe closes however the parent ends, even by SIGKILL.
+def _end_with_parent(pipe: int) -> None:
+    os.read(pipe, 1)  # The pipe closes however the parent ends, even by SIGKILL.
     os._exit(0)
 
 
 def main() -> None:
     brief = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    # On Windows a library that is being loaded waits for any read of standard input, so the pipe is moved elsewhere.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_end_with_parent, args=(pipe,), daemon=True).start()
 
     from flwr.app import Context, Message, RecordDict
 

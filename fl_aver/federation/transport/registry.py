@@ -1,6 +1,8 @@
 """The coordinator's folder: its address and certificate, and who belongs to the federation."""
 
 import json
+import ntpath
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -64,7 +66,7 @@ class Registry:
     def key_of(self, site: str) -> bytes | None:
         """A member's public key. It is read afresh, so a revocation holds for a study that is running."""
         try:
-            return self._key_file(site).read_bytes() if re.fullmatch(SITE_NAME, site) else None
+            return self._key_file(site).read_bytes() if _can_name_site(site) else None
         except FileNotFoundError:
             return None
 
@@ -79,8 +81,11 @@ class Registry:
 
     def invite(self, site: str, to: Path | None = None) -> Invitation:
         """The site's private key is in the invitation alone."""
-        if not re.fullmatch(SITE_NAME, site):
-            raise UserError(f"'{site}' cannot name a site. Use up to 64 letters, digits, dots, hyphens or underscores.")
+        if not _can_name_site(site):
+            raise UserError(
+                f"'{site}' cannot name a site. Use up to 64 letters, digits, dots, hyphens or underscores, and on "
+                "Windows no device's name, such as CON."
+            )
         if site.casefold() in map(str.casefold, self.sites()):
             raise UserError(f"'{site}' is a member already. For a new invitation, first: fl-aver server revoke {site}")
         certificate = self.certificate_file.read_text(encoding="utf-8")
@@ -98,3 +103,7 @@ class Registry:
 
     def _key_file(self, site: str) -> Path:
         return self.folder / "sites" / f"{site}.pem"
+
+
+def _can_name_site(name: str) -> bool:
+    return bool(re.fullmatch(SITE_NAME, name)) and not (os.name == "nt" and ntpath.isreserved(f"{name}.pem"))
