@@ -9,16 +9,29 @@ import time
 from concurrent.futures import Future
 from pathlib import Path
 
+import pytest
+
+ROOT = Path(__file__).parents[1]
+LOOPBACK_ONLY = ROOT.parent / "shared/tools/loopback-only"
+offline = pytest.mark.skipif(not LOOPBACK_ONLY.exists(), reason=f"needs {LOOPBACK_ONLY} to keep off the network")
+
 
 def start_command(*arguments, cwd=None):
     command = [sys.executable, "-c", "from fl_aver.cli import main; main()", *map(str, arguments)]
     return subprocess.Popen(
         command,
         cwd=cwd,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
         # A test run in the background would hand down an ignored Ctrl-C.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
+
+
+def run_offline(module, *arguments):
+    """In namespaces of its own, where no other machine can be reached and all that it starts ends with it."""
+    contained = LOOPBACK_ONLY, "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"
+    command = [*contained, sys.executable, "-m", module, *arguments]
+    subprocess.run(command, cwd=ROOT, check=True, timeout=600, env=os.environ | {"PYTHONPATH": str(ROOT)})
 
 
 def in_thread(function, *arguments):

@@ -11,6 +11,7 @@ from typing import Any
 from fl_aver.code_version import look_again
 from fl_aver.features.cache import open_features
 from fl_aver.federation.job import Job
+from fl_aver.federation.runtime import Machines
 from fl_aver.federation.server_app import Outcome, serve
 from fl_aver.federation.simulation.threads import meanwhile
 from fl_aver.processor import resolve_device
@@ -45,12 +46,12 @@ def run_study(study: Study) -> Run:
         for notice in branch.notices:
             console.print(notice)
     redone: Counter[Path] = Counter()
-    with claimed_output(study.output_dir.expanduser(), plain(study)):
+    with claimed_output(study.output_dir.expanduser(), plain(study)), study.runtime.start(workspace.device) as machines:
         while True:
             open_features.cache_clear()
             try:
                 with using_cache(workspace.cache_dir, study.cache_limit_gb):
-                    return _attempt(study, workspace)
+                    return _attempt(study, workspace, machines)
             except DamagedEntry as damage:
                 redone[damage.entry] += 1
                 if redone[damage.entry] > _MOST_REPEATS:
@@ -58,11 +59,11 @@ def run_study(study: Study) -> Run:
                 console.print(f"{damage.__cause__} That work is done again.")
 
 
-def _attempt(study: Study, workspace: Workspace) -> Run:
+def _attempt(study: Study, workspace: Workspace, machines: Machines) -> Run:
     config, study = plain(study), with_start(study, workspace.cache_dir)
     timings: dict[str, float] = {}
     with _timed(timings, "features"):
-        listing = prepare_corpus(study, workspace, check_split=True)
+        listing = prepare_corpus(study, workspace, check_split=True, extract=machines.extract)
         check_same_recordings(study.output_dir.expanduser(), recordings := recordings_key(listing))
         study = readable_branches(study, listing, workspace)
         population = populate(study, listing, workspace)
@@ -74,7 +75,7 @@ def _attempt(study: Study, workspace: Workspace) -> Run:
         plan |= plan_others(study, population) | plan_refit(study, population.classes, population.sites)
         calibrations = plan_calibrations(study, plan)
         both = {place: [*jobs, calibrations[place]] if place in calibrations else jobs for place, jobs in plan.items()}
-        outcomes = _train(study, both, population, workspace)
+        outcomes = _train(study, both, population, workspace, machines)
         calibrated = {place: outcomes[place].pop().training for place in calibrations}
     with _timed(timings, "scoring"):
         trainings = {place: [outcome.training for outcome in found] for place, found in outcomes.items()}
@@ -106,7 +107,9 @@ def hand_over(finished: Finished, config: dict[str, Any], facts: dict[str, Any],
     return save_run(run)
 
 
-def _train(study: Study, plan: Plan, population: Population, workspace: Workspace) -> dict[Place, list[Outcome]]:
+def _train(
+    study: Study, plan: Plan, population: Population, workspace: Workspace, machines: Machines
+) -> dict[Place, list[Outcome]]:
     central = [job for place, jobs in plan.items() if place.arm == "centralized" for job in jobs]
     outcomes: dict[Job, Outcome] = {}
 
@@ -116,7 +119,7 @@ def _train(study: Study, plan: Plan, population: Population, workspace: Workspac
 
     with meanwhile(train_centrally, study.threads) as central_outcomes:
         if distributed := [job for place, jobs in plan.items() if place.arm != "centralized" for job in jobs]:
-            with study.runtime.connect(population.clients) as grid:
+            with machines.connect(population.clients) as grid:
                 outcomes = serve(grid, distributed, workspace.cache_dir, workspace.device)
         pooled = central_outcomes()
     return {

@@ -1,8 +1,4 @@
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -12,20 +8,13 @@ from fl_aver.errors import UserError
 from fl_aver.results.folder import find_runs, read_run
 from fl_aver.study.run import run_study
 from tests.deploy.conftest import LENIENT, STUDY, labs, new_labs, recordings  # noqa: F401
+from tests.processes import offline, run_offline
 
-ROOT = Path(__file__).parents[2]
-LOOPBACK_ONLY = ROOT.parent / "shared/tools/loopback-only"
-offline = pytest.mark.skipif(not LOOPBACK_ONLY.exists(), reason=f"needs {LOOPBACK_ONLY} to keep Flower off the network")
+FLWR_RUN = "tests.flower_app.stock_flower"
 
 
 def write_app(*arguments):
     CliRunner().invoke(app, ["flower-app", *map(str, arguments)], catch_exceptions=False)
-
-
-def flwr_run(folder, *nodes):
-    contained = LOOPBACK_ONLY, "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"
-    command = [*contained, sys.executable, "-m", "tests.flower_app.stock_flower", folder, *nodes]
-    subprocess.run(command, cwd=ROOT, check=True, timeout=400, env=os.environ | {"PYTHONPATH": str(ROOT)})
 
 
 @offline
@@ -35,7 +24,7 @@ def test_flowers_simulation_gives_the_predictions_of_our_runtimes(tiny_overrides
     pytest.importorskip("ray")
     monkeypatch.chdir(tmp_path)
     write_app("app", *tiny_overrides(*settings, "output_dir=by-flower", "cache_dir=flowers-cache"))
-    flwr_run(tmp_path / "app")
+    run_offline(FLWR_RUN, tmp_path / "app")
     assert read_run(tmp_path / "by-flower").predictions.equals(run_study(tiny_study(*settings)).predictions)
     assert (tmp_path / "by-flower/report.html").exists()
 
@@ -60,7 +49,9 @@ def test_supernodes_are_real_sites_with_rules_of_their_own(labs, recordings, tmp
     for name in "ab":
         (folder := tmp_path / f"node-{name}").mkdir()
         (folder / "site.yaml").write_text(json.dumps(LENIENT))
-    flwr_run(tmp_path / "app", *(f'site="{n}" data="{recordings / n}" folder="{tmp_path}/node-{n}"' for n in "ab"))
+    run_offline(
+        FLWR_RUN, tmp_path / "app", *(f'site="{n}" data="{recordings / n}" folder="{tmp_path}/node-{n}"' for n in "ab")
+    )
     assert read_run(tmp_path / "by-flower").scores.equals(expected.scores)
     found, ours = (find_runs(folder.iterdir())[0] for folder in (tmp_path / "node-a/runs", labs.folder / "a/runs"))
     assert found.predictions.equals(ours.predictions)
