@@ -124,7 +124,7 @@ def _run_job(config: DictConfig, folder: Path, endings: Path) -> float:
     except Exception as error:
         failure = this.override_dirname, describe_failure(error) or repr(error)
         console.print(f"{name} failed: {describe_failure(error) or traceback.format_exc()}")
-    (endings / str(this.num)).write_text(json.dumps(failure))
+    (endings / str(this.num)).write_text(json.dumps(failure), encoding="utf-8")
     # Optuna would end the search at a NaN.
     return score or 0.0
 

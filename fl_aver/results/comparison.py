@@ -48,6 +48,8 @@ def varied_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
 def run_names(runs: Sequence[Run]) -> list[str]:
     """The part of each run's path that tells it from the others."""
     folders = [run.folder.resolve() for run in runs]
+    if len({folder.drive for folder in folders}) > 1:
+        return [folder.as_posix() for folder in folders]
     shared = Path(os.path.commonpath([folder.parent for folder in folders]))
     return [folder.relative_to(shared).as_posix() for folder in folders]
 

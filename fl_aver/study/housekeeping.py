@@ -66,8 +66,10 @@ def _trim(cache_dir: Path, limit: float, spare_since: float) -> None:
     excess = sum(sizes.values()) - limit
     for entry in sorted(used, key=used.__getitem__):
         if excess > 0 and used[entry] < spare_since:
-            _remove(entry)
-            excess -= sizes[stamps[entry]]
+            # Windows keeps features that an earlier study of this process has mapped. A later trimming takes them.
+            with suppress(PermissionError):
+                _remove(entry)
+                excess -= sizes[stamps[entry]]
     save_tensors(memo, {}, sizes)
 
 
