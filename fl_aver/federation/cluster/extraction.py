@@ -20,14 +20,15 @@ from fl_aver.hashing import digest
 
 # Enough to outweigh what a task costs, and few enough that a small corpus reaches every node.
 _TAKES_PER_THREAD = 4
+# A GPU encodes the windows of many takes at once.
+_TAKES_ON_GPU = 128
 
 
-def extract_on(cluster: Cluster, cache: FeatureCache, utterances: Sequence[Utterance], device: str) -> Outcomes:
+def extract_on(cluster: Cluster, cache: FeatureCache, utterances: Sequence[Utterance]) -> Outcomes:
     threads, by_id = math.ceil(cluster.cpus), {utterance.id: utterance for utterance in utterances}
-    calls = (
-        (cache.front_end, cache.key, device, threads, batch, {} if cache.front_end.modality == "text" else _read(batch))
-        for batch in _batches(utterances, threads * _TAKES_PER_THREAD)
-    )
+    batches = _batches(utterances, threads * _TAKES_PER_THREAD if cache.device == "cpu" else _TAKES_ON_GPU)
+    read = _read if cache.front_end.modality != "text" else lambda _: {}
+    calls = ((cache.front_end, cache.key, cache.device, threads, batch, read(batch)) for batch in batches)
     return ((by_id[name], outcome) for name, outcome in chain.from_iterable(cluster.map(_extract, calls)))
 
 
@@ -76,10 +77,10 @@ class _Unstored(FeatureCache):
 
 @lru_cache(maxsize=1)
 def _extractor(front_end: FrontEnd, key: str, device: str, threads: int) -> Callable[[Sequence[Utterance]], Outcomes]:
-    if (cache := _Unstored(front_end, Path())).key != key:
+    if (cache := _Unstored(front_end, Path(), device=device)).key != key:
         raise UserError(
             f"Ray node {socket.gethostname()} would make other {front_end.modality} features than this machine. Give "
             f"it the same code and libraries. If its processor is of another kind, set {front_end.modality}."
             "precision=float32."
         )
-    return cache.extractor(device, threads)
+    return cache.extractor(threads)
