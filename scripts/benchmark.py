@@ -1,6 +1,6 @@
 """Times fl-aver against its peers, whole process and in turns. docs/performance.md explains each row.
 
-python -m scripts.benchmark audio study clients --ravdess PATH --pfl-python PATH
+python -m scripts.benchmark audio study clients --ravdess PATH --pfl FOLDER
 """
 
 import argparse
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from fl_aver.processor import cores
+from fl_aver.processor import cores, instruction_set
 from scripts.benchmarking import contenders
 from scripts.benchmarking.job import Job
 from scripts.benchmarking.timing import measure, race, show, spread
@@ -27,7 +27,8 @@ class Benchmark:
 
     def audio(self) -> None:
         """The AVER audio job, from cached segments."""
-        self._against_both(self._overrides("experiment=paper", *AUDIO_ONLY, rounds=3), sorted({1, cores(), 3}))
+        overrides = self._overrides("experiment=paper", *AUDIO_ONLY, rounds=3)
+        self._against_both(overrides, sorted({1, cores(), 3}), lend_layers=True)
 
     def study(self) -> None:
         """The whole AVER study: three arms, with video, from cold."""
@@ -37,7 +38,7 @@ class Benchmark:
         race(partial(contenders.fl_aver, overrides, self._cache, cold=True), {"flower": apps}, self.options.repeats)
 
     def clients(self) -> None:
-        """Many small clients, a twentieth of them in each round."""
+        """Many small clients, a twentieth of them in each round. All contenders use the same layers."""
         many = ("partition=iid", f"federation.clients={self.options.clients or 1000}", "federation.fraction=0.05")
         self._against_both(self._overrides(*AUDIO_ONLY, *SMALL, *many, rounds=100), sorted({1, cores()}))
 
@@ -76,11 +77,11 @@ class Benchmark:
         loop = {"loop": partial(contenders.steps, job, "plain")}
         race(partial(contenders.steps, job, "fl-aver"), {"PyTorch": loop}, self.options.repeats)
 
-    def _against_both(self, overrides: list[str], at_once: list[int]) -> None:
+    def _against_both(self, overrides: list[str], at_once: list[int], lend_layers: bool = False) -> None:
         job, at_once = self._job(overrides), self.options.at_once or at_once
-        apps = {"flower": contenders.flower, "pfl": partial(contenders.pfl, python=self.options.pfl_python)}
+        apps = {"flower": contenders.flower, "pfl": partial(contenders.pfl, libraries=self.options.pfl)}
         peers = {name: {f"{n} at once": partial(apps[name], job, n) for n in at_once} for name in self.options.peers}
-        race(partial(contenders.fl_aver, overrides, self._cache), peers, self.options.repeats)
+        race(partial(contenders.fl_aver, overrides, self._cache), peers, self.options.repeats, lend_layers)
 
     def _job(self, overrides: list[str]) -> Job:
         return contenders.export(overrides, self._cache, self.scratch / "job")
@@ -106,7 +107,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="+", choices=ROWS)
     parser.add_argument("--ravdess", type=Path, help="its folder; without it, the synthetic demo corpus is used")
     parser.add_argument("--peers", nargs="+", choices=["flower", "pfl"], default=["flower", "pfl"])
-    parser.add_argument("--pfl-python", default=sys.executable, help="a Python that has pfl[pytorch]")
+    parser.add_argument("--pfl", type=Path, help="the folder that pfl was installed into")
     parser.add_argument("--speakers", type=int, default=24)
     parser.add_argument("--rounds", type=int, help="by default each row has its own number")
     parser.add_argument("--clients", type=int, help="for the rows clients (1,000) and memory (100)")
@@ -114,6 +115,10 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, nargs="+", help="the numbers of parallel clients that each peer tries")
     parser.add_argument("--set", nargs="+", default=[], metavar="OVERRIDE", help="further settings of the study")
     options = parser.parse_args()
+    needs_pfl = "pfl" in options.peers and {"audio", "clients"} & set(options.rows)
+    if needs_pfl and not (options.pfl and (options.pfl / "pfl").is_dir()):
+        parser.error("give --pfl a folder with pfl in it, as docs/performance.md describes, or add --peers flower")
+    print(f"{cores()} cores with {instruction_set()}")
     for row in options.rows:
         print(f"{row}: {getattr(Benchmark, row).__doc__} Load before: {os.getloadavg()[0]:.1f}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -191,9 +191,10 @@ class _OfThisThread(threading.local):
 
 
 _cached = _OfThisThread()
+_initial_seed = cache(partial(derive_seed, "initial weights"))
 
 
 def learner_for(training: Training, device: str) -> Learner:
     """Every arm and client of a seed and fold starts from the same weights."""
-    seed = derive_seed("initial weights", training.seed, training.fold, training.name)
+    seed = _initial_seed(training.seed, training.fold, training.name)
     return _cached.learner(training.branch, len(training.classes), seed, training.threads, device)

@@ -1,6 +1,7 @@
 """One study, as fl-aver and as each peer runs it."""
 
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from fl_aver.processor import cores
 from fl_aver.study.preparation import populate, prepare_corpus
 from fl_aver.training.client import Workspace
 from scripts.benchmarking.job import Job
-from scripts.benchmarking.timing import Measurement, measure
+from scripts.benchmarking.timing import REPOSITORY, Measurement, measure
 
 _PEER_NETWORKS = {"AudioCnn": "audio_cnn", "MobileNet": "video_head", "Small": "small"}
 
@@ -68,14 +69,18 @@ def export(overrides: Sequence[str], cache: Path, folder: Path) -> Job:
     return job
 
 
-def flower(job: Job, at_once: int, app: str = "flower_app") -> Measurement:
+def flower(job: Job, at_once: int, app: str = "flower_app", our_layers: bool = False) -> Measurement:
+    replace(job, our_layers=our_layers).write()
     return measure([sys.executable, *_module(app), job.folder, int(100 * cores() / at_once) / 100])
 
 
-def pfl(job: Job, at_once: int, python: str) -> Measurement:
+def pfl(job: Job, at_once: int, libraries: Path, our_layers: bool = False) -> Measurement:
+    """`libraries` is a folder that holds pfl, which so runs on the same Python and PyTorch as the others."""
+    replace(job, our_layers=our_layers).write()
     launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={at_once}", "--master-addr=127.0.0.1"]
-    threads = {"OMP_NUM_THREADS": str(max(cores() // at_once, 1)), "CUDA_VISIBLE_DEVICES": ""}
-    return measure([python, *(launcher if at_once > 1 else []), *_module("pfl_app"), job.folder], threads)
+    variables = {"OMP_NUM_THREADS": str(max(cores() // at_once, 1)), "CUDA_VISIBLE_DEVICES": ""}
+    variables["PYTHONPATH"] = os.pathsep.join(map(str, (REPOSITORY, libraries)))
+    return measure([sys.executable, *(launcher if at_once > 1 else []), *_module("pfl_app"), job.folder], variables)
 
 
 def plain_loop(job: Job) -> Measurement:

@@ -18,6 +18,8 @@ class Job:
     # For each modality: network, optimizer, lr and batch_size.
     branches: dict[str, dict]
     device: str = "cpu"
+    # Whether the peer trains fl-aver's own audio network in place of PyTorch's layers.
+    our_layers: bool = False
 
     @classmethod
     def read(cls, folder: str) -> Self:

@@ -1,6 +1,8 @@
 """The job in pfl, as its PyTorch tutorial sets one up. Under `torchrun` the clients are shared between processes."""
 
+import asyncio
 import sys
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,12 +22,12 @@ from scripts.benchmarking.job import Job
 
 
 class Trainable(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, job: Job, network: nn.Module) -> None:
         super().__init__()
-        self.network = network
+        self.job, self.network = job, network
 
     def loss(self, windows: Tensor, labels: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(self.network(windows.float()), labels.long())
+        return plain.training_loss(self.job, self.network, windows, labels.long())
 
     def metrics(self, *_batch: Tensor) -> dict:
         return {}
@@ -38,11 +40,13 @@ class TrainOnly(PyTorchModel):
 
 
 def main(job: Job) -> None:
+    # pfl expects the event loop that Python made by itself before 3.14.
+    asyncio.set_event_loop(asyncio.new_event_loop())
     torch.manual_seed(0)
     np.random.seed(0)
     branch, network = job.branches["audio"], plain.new_network(job)
     model = TrainOnly(
-        Trainable(network), plain.OPTIMIZERS[branch["optimizer"]], torch.optim.SGD(network.parameters(), 1)
+        Trainable(job, network), partial(plain.new_optimizer, job), torch.optim.SGD(network.parameters(), 1)
     )
     held = {}
 

@@ -1,7 +1,12 @@
-"""The networks and the training loop as PyTorch's tutorials write them. Run alone, it is FedAvg in a plain loop."""
+"""The networks and the training loop as PyTorch's tutorials write them. Run alone, it is FedAvg in a plain loop.
+
+On a CPU they follow PyTorch's tuning guide too: channels-last maps, bfloat16 where it is native, and fused Adam.
+"""
 
 import copy
 import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
 from time import perf_counter
 
 import numpy as np
@@ -9,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
+from fl_aver.models.audio_cnn import AudioCnnNetwork
+from fl_aver.processor import offers_bfloat16
 from scripts.benchmarking.job import Job
-
-OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
 
 
 class Scale(nn.Module):
@@ -25,8 +30,10 @@ def audio_cnn(classes: int) -> nn.Sequential:
 
     return nn.Sequential(
         Scale(),
-        *conv(1, 64, 7, (2, 3, 2, 3)),
+        # Pooling before the ReLU gives the same for less work.
+        *conv(1, 64, 7, (2, 3, 2, 3))[:-1],
         nn.MaxPool2d(2, ceil_mode=True),
+        nn.ReLU(inplace=True),
         *conv(64, 128, 7, (3, 3, 2, 3)),
         nn.AvgPool2d(2),
         *conv(128, 256, 3, (1, 1, 0, 1)),
@@ -52,10 +59,26 @@ NETWORKS = {"audio_cnn": audio_cnn, "video_head": video_head, "small": small}
 
 
 def new_network(job: Job, modality: str = "audio") -> nn.Module:
+    if job.our_layers:
+        return AudioCnnNetwork(job.classes).to(job.device)
     network = NETWORKS[job.branches[modality]["network"]](job.classes)
     for name, parameter in network.named_parameters():
         (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
-    return network.to(job.device)
+    layout = torch.channels_last if job.device == "cpu" else torch.contiguous_format
+    return network.to(job.device, memory_format=layout)
+
+
+def new_optimizer(job: Job, parameters: Iterable[Tensor], lr: float, modality: str = "audio") -> torch.optim.Optimizer:
+    if job.branches[modality]["optimizer"] == "sgd":
+        return torch.optim.SGD(parameters, lr)
+    return torch.optim.Adam(parameters, lr, fused=job.device == "cpu" or None)
+
+
+def training_loss(job: Job, network: nn.Module, windows: Tensor, labels: Tensor, modality: str = "audio") -> Tensor:
+    # Only the audio network gains from bfloat16, and fl-aver's own turns it on by itself.
+    gains = job.branches[modality]["network"] == "audio_cnn" and not job.our_layers
+    with torch.autocast("cpu", torch.bfloat16) if gains and offers_bfloat16() else nullcontext():
+        return nn.functional.cross_entropy(network(windows.to(job.device).float()), labels.to(job.device))
 
 
 def loader(job: Job, client: int | None, modality: str = "audio") -> DataLoader:
@@ -66,13 +89,12 @@ def loader(job: Job, client: int | None, modality: str = "audio") -> DataLoader:
 
 def train(job: Job, network: nn.Module, batches: DataLoader, modality: str = "audio") -> float:
     """One epoch with a new optimiser. Returns the mean loss."""
-    branch = job.branches[modality]
-    optimizer = OPTIMIZERS[branch["optimizer"]](network.parameters(), lr=branch["lr"])
+    optimizer = new_optimizer(job, network.parameters(), job.branches[modality]["lr"], modality)
     network.train()
     total = 0.0
     for windows, labels in batches:
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(network(windows.to(job.device).float()), labels.to(job.device))
+        loss = training_loss(job, network, windows, labels, modality)
         loss.backward()
         optimizer.step()
         total += loss.item()

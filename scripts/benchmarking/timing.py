@@ -82,13 +82,19 @@ def spread(values: Sequence[float], unit: str) -> str:
     return f"{statistics.median(values):.2f}{unit} ({min(values):.2f} to {max(values):.2f}, n={len(values)})"
 
 
-Contender = Callable[[], Measurement]
+Contender = Callable[..., Measurement]
 
 
-def race(ours: Contender, peers: Mapping[str, Mapping[str, Contender]], repeats: int) -> None:
-    """Each peer tries all its settings in the first turn, and keeps its fastest."""
+def race(
+    ours: Contender, peers: Mapping[str, Mapping[str, Contender]], repeats: int, lend_layers: bool = False
+) -> None:
+    """Each peer tries all its settings in the first turn, and keeps its fastest.
+
+    With `lend_layers` it also runs with fl-aver's layers, which splits its ratio into two factors.
+    """
     settings = {peer: dict(options) for peer, options in peers.items()}
     pairs: dict[str, list[tuple[Measurement, Measurement]]] = {peer: [] for peer in peers}
+    lent: dict[str, list[Measurement]] = {peer: [] for peer in peers}
     for turn in range(1, repeats + 1):
         print(f" turn {turn}")
         show("fl-aver", own := ours())
@@ -100,9 +106,16 @@ def race(ours: Contender, peers: Mapping[str, Mapping[str, Contender]], repeats:
             best = min(tried, key=lambda setting: tried[setting].seconds)
             settings[peer] = {best: options[best]}
             pairs[peer].append((own, tried[best]))
+            if lend_layers:
+                lent[peer].append(options[best](our_layers=True))
+                show(f"{peer} with our layers", lent[peer][-1])
     for peer, found in pairs.items():
         line = f" {peer} / fl-aver: {spread([theirs.seconds / own.seconds for own, theirs in found], 'x')}"
         if "working" in found[0][1].figures:
             ratios = [theirs.figures["working"] / own.figures["working"] for own, theirs in found]
             line += f"; without start-up {spread(ratios, 'x')}"
+        if lend_layers:
+            turns = list(zip(found, lent[peer], strict=True))
+            line += f"; framework {spread([mixed.seconds / own.seconds for (own, _), mixed in turns], 'x')}"
+            line += f"; layers {spread([theirs.seconds / mixed.seconds for (_, theirs), mixed in turns], 'x')}"
         print(line, flush=True)

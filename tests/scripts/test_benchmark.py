@@ -1,3 +1,4 @@
+import re
 import sys
 
 import numpy as np
@@ -64,6 +65,26 @@ def test_a_peer_is_compared_at_its_fastest_setting(capsys):
 
     race(taking(1, 2), {"peer": {"slow": taking(9), "fast": taking(3, 8)}}, repeats=2)
     assert "peer / fl-aver: 3.50x (3.00 to 4.00, n=2)" in capsys.readouterr().out
+
+
+def test_a_ratio_is_split_between_the_framework_and_the_layers(capsys):
+    def taking(seconds, with_our_layers=None):
+        return lambda our_layers=False: Measurement(with_our_layers if our_layers else seconds, 0, 0, {})
+
+    race(taking(2), {"peer": {"slow": taking(20, 10), "fast": taking(12, 3)}}, repeats=1, lend_layers=True)
+    assert re.search(r"fl-aver: 6.00x .*; framework 1.50x .*; layers 4.00x", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_peer_trains_on_channels_last_maps_in_the_processors_best_precision(monkeypatch, native, dtype):
+    monkeypatch.setattr(plain, "offers_bfloat16", lambda: native)
+    job, seen = Job("", 6, clients=1, fraction=1, rounds=1, branches={"audio": {"network": "audio_cnn"}}), []
+    network = plain.new_network(job)
+    for layer in network:
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(lambda _layer, _inputs, maps: seen.append((maps.stride(1), maps.dtype)))
+    plain.training_loss(job, network, torch.zeros(2, 128, 170), torch.arange(2))
+    assert seen == [(1, dtype)] * 4
 
 
 def test_contenders_do_not_call_home_and_a_failed_one_gives_no_time():
