@@ -8,7 +8,6 @@ finder:
 tracking: true  # match the face from frame to frame; false asks the finder in every frame
 levelling: true  # bring each clip's face to one brightness and contrast
 copies: 1  # perturbed copies of each take to train on
-precision: auto  # or float32. The frozen blocks run in float32 either way
 solver: closed_form  # closed_form: two rounds of summed statistics. descent: rounds of gradient descent
 # For closed_form:
 group: 384  # features per discriminant; a message grows in proportion

@@ -32,7 +32,8 @@ def extract_here(cache: FeatureCache, utterances: Sequence[Utterance]) -> Outcom
 
 
 def features_key(front_end: FrontEnd, weights: str | None, device: str = "cpu") -> str:
-    return digest(front_end.describe(), weights, device, code_version(type(front_end), __name__))
+    arithmetic = front_end.arithmetic if device == "cpu" else "float32"
+    return digest(front_end.describe(), weights, device, arithmetic, code_version(type(front_end), __name__))
 
 
 class FeatureCache:
@@ -130,7 +131,7 @@ class FeatureCache:
     def _encode(self) -> Encode | None:
         from fl_aver.features.encoding import encode_with
 
-        return None if (encoder := self._encoder()) is None else encode_with(encoder, self.front_end.allows_bfloat16)
+        return None if (encoder := self._encoder()) is None else encode_with(encoder, self.front_end.arithmetic)
 
     def _entry(self, utterance: Utterance) -> Entry:
         content = utterance.content[self.front_end.modality]

@@ -1,23 +1,18 @@
-"""Runs a frozen encoder on the CPU, with cheaper arithmetic where that is allowed."""
+"""Runs a frozen encoder on the CPU."""
 
 import numpy as np
 import torch
 
-from fl_aver.features.front_end import Encode
+from fl_aver.features.front_end import Arithmetic, Encode
 from fl_aver.features.kernels import with_kernels
-from fl_aver.processor import offers_bfloat16
 
 
-def encode_with(encoder: torch.nn.Module, allow_bfloat16: bool = False) -> Encode:
+def encode_with(encoder: torch.nn.Module, arithmetic: Arithmetic = "float32") -> Encode:
     """Many threads may call the result."""
-    if (quicker := with_kernels(encoder, allow_int8=allow_bfloat16)) is not None:
-        encoder, halved = quicker, False
-    else:
-        halved = allow_bfloat16 and offers_bfloat16()
-    encoder.eval()
+    encoder = with_kernels(encoder.eval(), int8=arithmetic == "int8")
 
     def encode(batch: np.ndarray) -> np.ndarray:
-        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, halved):
+        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, arithmetic == "bfloat16"):
             output = encoder(torch.tensor(batch))
         return (output.float() if output.dtype == torch.bfloat16 else output).numpy()
 

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from torch import nn
 
 Encode = Callable[[np.ndarray], np.ndarray]
-# `auto` is bfloat16 on a processor that has instructions for it, and float32 on any other.
+# A setting. With `auto`, each network takes the cheapest arithmetic that suits it and the processor.
 Precision = Literal["auto", "float32"]
+Arithmetic = Literal["float32", "bfloat16", "int8"]
 Copies = Annotated[int, Field(ge=0, le=16, strict=True)]
 
 # The shipped video front ends read every 8th frame of 25 a second, as AVER does.
@@ -72,9 +73,9 @@ class FrontEnd(Plugin, ABC):
         return None
 
     @property
-    def allows_bfloat16(self) -> bool:
-        """Whether the encoder may run in bfloat16."""
-        return False
+    def arithmetic(self) -> Arithmetic:
+        """What the encoder computes in on this machine's CPU. For int8 it must be a `kernels.HasKernels`."""
+        return "float32"
 
     def weights_digest(self) -> str | None:
         """Identifies the encoder's weights for the cache, without building it."""

@@ -26,18 +26,18 @@ class Residual(nn.Sequential):
 class HasKernels(nn.Module):
     """A part of an encoder that has a quicker form for inference on a CPU."""
 
-    def use_kernels(self, allow_int8: bool) -> None:
+    def use_kernels(self, int8: bool) -> None:
         """Replaces layers with this module's. They cannot be trained, saved or exported."""
         raise NotImplementedError
 
 
-def with_kernels(encoder: nn.Module, allow_int8: bool) -> nn.Module | None:
-    """A copy of the encoder in its quicker form, if it has one."""
+def with_kernels(encoder: nn.Module, int8: bool) -> nn.Module:
+    """A copy of the encoder in its quicker form, or the encoder itself if it has none."""
     if not any(isinstance(part, HasKernels) for part in encoder.modules()):
-        return None
+        return encoder
     copy = deepcopy(encoder)
     for part in [part for part in copy.modules() if isinstance(part, HasKernels)]:
-        part.use_kernels(allow_int8)
+        part.use_kernels(int8)
     return copy
 
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from fl_aver.branches.joined import Joined
 from fl_aver.features.encoding import encode_with
-from fl_aver.features.front_end import Encode
+from fl_aver.features.front_end import Arithmetic, Encode
 from fl_aver.inference.bundle import Bundle, DamagedModel, SavedBranch
 from fl_aver.models.discriminant import distance
 from fl_aver.models.linear_head import LinearHead
@@ -18,8 +18,8 @@ from fl_aver.processor import torch_threads
 from fl_aver.tensors import DamagedFile, load_tensors
 
 
-def module_runner(module: nn.Module, threads: int = 1, allow_bfloat16: bool = False) -> Encode:
-    encode = encode_with(module, allow_bfloat16)
+def module_runner(module: nn.Module, threads: int = 1, arithmetic: Arithmetic = "float32") -> Encode:
+    encode = encode_with(module, arithmetic)
 
     def run(batch: np.ndarray) -> np.ndarray:
         with torch_threads(threads):
@@ -49,7 +49,7 @@ class TorchEngine:
     def encoder(self, saved: SavedBranch) -> Encode | None:
         if (module := self.encoder_module(saved)) is None:
             return None
-        return module_runner(module, self.threads, saved.branch.front_end().allows_bfloat16)
+        return module_runner(module, self.threads, saved.branch.front_end().arithmetic)
 
     def network(self, saved: SavedBranch, client: str) -> Encode:
         return module_runner(self.network_module(saved, client), self.threads)

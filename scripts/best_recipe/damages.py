@@ -13,7 +13,7 @@ from scipy import signal
 from torch import nn
 
 from fl_aver.code_version import code_version
-from fl_aver.features.front_end import FrontEnd, Recording
+from fl_aver.features.front_end import Arithmetic, FrontEnd, Recording
 from fl_aver.features.remembering import Remembering
 from fl_aver.features.signals import resampled
 from fl_aver.hashing import random_stream
@@ -124,8 +124,8 @@ class Damaged(FrontEnd):
         return self.usual.modality
 
     @property
-    def allows_bfloat16(self) -> bool:
-        return self.usual.allows_bfloat16
+    def arithmetic(self) -> Arithmetic:
+        return self.usual.arithmetic
 
     def cut(self, recording: Recording) -> Iterator[np.ndarray]:
         return self.usual.cut(Remembering(_DamagedRecording(recording, self.damage)))

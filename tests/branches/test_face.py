@@ -40,7 +40,7 @@ def test_a_mirrored_camera_gives_the_same_features(encoder):
 @torch.no_grad()
 def test_the_cpu_kernels_change_nothing(encoder):
     crops = CROPS[:, :2]
-    np.testing.assert_allclose(encode_with(encoder, True)(crops.numpy()), encoder(crops), atol=1e-3, rtol=1e-3)
+    np.testing.assert_allclose(encode_with(encoder)(crops.numpy()), encoder(crops), atol=1e-3, rtol=1e-3)
 
 
 @torch.no_grad()
@@ -91,4 +91,5 @@ def test_levelling_undoes_dim_light():
 
 def test_a_model_that_names_no_newer_setting_gets_the_front_end_that_it_was_trained_with():
     face, speech = Face().front_end(), Whisper().front_end()
-    assert not any((face.tracking, face.levelling, face.allows_bfloat16, speech.voice_detector, speech.allows_bfloat16))
+    assert not any((face.tracking, face.levelling, speech.voice_detector))
+    assert speech.arithmetic == "float32"

@@ -96,6 +96,6 @@ def test_every_perturbation_gives_finite_sound_of_the_same_length(seconds):
 def test_the_cpu_kernels_stay_near_to_the_plain_layers(precision, least, most):
     front_end = Whisper(precision=precision).front_end()
     encoder, (batch,) = front_end.encoder(), front_end.cut(BufferedRecording(speech()))
-    found = encode_with(encoder, front_end.allows_bfloat16)(batch)
+    found = encode_with(encoder, front_end.arithmetic)(batch)
     exact = encoder(torch.tensor(batch)).detach().numpy()
     assert least <= np.linalg.norm(found - exact) / np.linalg.norm(exact) <= most

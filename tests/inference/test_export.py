@@ -35,14 +35,14 @@ def person(clip, tmp_path):
     ("overrides", "most_megabytes", "weights"),
     [
         (
-            ["experiment=best", "audio.precision=float32", "video.precision=float32"],
+            ["experiment=best", "audio.precision=float32"],
             15,
             "openai/whisper-base: Apache-2.0",
         ),
         (["audio=cnn", "video=mobilenet", "video.mode=federated", "video.trainable_blocks=1"], 10, "timm/mobilenetv2"),
         (["audio=mel_cnn", "video=fer_lstm", "text=cnn_lstm"], 6, ""),
         (
-            ["experiment=best_descent", "audio=none", "video.trainable_blocks=1", "video.precision=float32"],
+            ["experiment=best_descent", "audio=none", "video.trainable_blocks=1"],
             2,
             "timm/mobilenetv2",
         ),

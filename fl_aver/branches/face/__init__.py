@@ -9,7 +9,7 @@ from fl_aver.branches.face.front_end import FEATURES, FaceSummary
 from fl_aver.branches.linear import Group, LinearBranch, Shrinkage
 from fl_aver.errors import UserError
 from fl_aver.features.face_finder import DEFAULT_FINDER, FaceFinder
-from fl_aver.features.front_end import Copies, Precision
+from fl_aver.features.front_end import Copies
 from fl_aver.settings import Positive, pluggable, settings
 
 if TYPE_CHECKING:
@@ -26,11 +26,10 @@ class Face(LinearBranch, VideoBranch):
     shrinkage: Shrinkage = 0.1
     temperature: Positive = 3.0
     finder: Annotated[FaceFinder, pluggable(FaceFinder)] = DEFAULT_FINDER
-    # conf/video/face.yaml turns these four on. A model whose model.json lacks them was trained without them.
+    # conf/video/face.yaml turns these three on. A model whose model.json lacks them was trained without them.
     tracking: bool = False
     levelling: bool = False
     copies: Copies = 0
-    precision: Precision = "float32"
 
     def __post_init__(self) -> None:
         if self.tuned_blocks and not self.descends:
@@ -44,7 +43,6 @@ class Face(LinearBranch, VideoBranch):
             tracking=self.tracking,
             levelling=self.levelling,
             copies=self.copies,
-            precision=self.precision,
         )
 
     def network(self, classes: int, pretrained: bool = True) -> Network:

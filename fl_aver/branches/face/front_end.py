@@ -11,7 +11,7 @@ from fl_aver.code_version import code_version
 from fl_aver.corpus.utterance import Modality
 from fl_aver.features.face_finder import FaceFinder
 from fl_aver.features.faces import Person
-from fl_aver.features.front_end import FrontEnd, Precision, Recording, copy_streams
+from fl_aver.features.front_end import FrontEnd, Recording, copy_streams
 from fl_aver.settings import pluggable, settings
 
 if TYPE_CHECKING:
@@ -63,12 +63,6 @@ class Faces(FrontEnd):
 @settings
 class FaceSummary(Faces, MobileNetMaps):
     gpu_batch: ClassVar[int] = 4
-
-    precision: Precision
-
-    @property
-    def allows_bfloat16(self) -> bool:
-        return self.precision == "auto"
 
     def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.face.encoder import split_face_encoder

@@ -13,8 +13,9 @@ from fl_aver.branches.hub.blueprint import Blueprint, read_blueprint
 from fl_aver.branches.hub.files import weight_files
 from fl_aver.branches.hub.layout import Layout, Reads, Statistic
 from fl_aver.errors import UserError
-from fl_aver.features.front_end import FrontEnd, Precision
+from fl_aver.features.front_end import Arithmetic, FrontEnd, Precision
 from fl_aver.hashing import digest, file_digest
+from fl_aver.processor import offers_bfloat16
 from fl_aver.settings import plain, settings
 
 if TYPE_CHECKING:
@@ -53,8 +54,8 @@ class HubFrontEnd(FrontEnd):
         return Layout(self.blueprint, chosen, features, tuned, self.reads, self.pooling)
 
     @property
-    def allows_bfloat16(self) -> bool:
-        return self.precision == "auto"
+    def arithmetic(self) -> Arithmetic:
+        return "bfloat16" if self.precision == "auto" and offers_bfloat16() else "float32"
 
     def encoder(self, pretrained: bool = True) -> nn.Module:
         from fl_aver.branches.hub.encoder import Encoder

@@ -82,6 +82,6 @@ class FrozenTrunk(HasKernels):
         levels = pictures.permute(0, 3, 1, 2).to(torch.float32, copy=True, memory_format=self._layout)
         return self.layers(levels.sub_(self.mean[:, None, None]).div_(self.deviation[:, None, None]))
 
-    def use_kernels(self, allow_int8: bool) -> None:
+    def use_kernels(self, int8: bool) -> None:
         self._layout = torch.contiguous_format
         self.layers = FusedConvolutions(self.layers, (len(self.mean), None, None))

@@ -77,11 +77,11 @@ class WhisperLayers(HasKernels):
         # Interleaved, so that any run of features draws on every pooled layer.
         return torch.stack(means[-self.pooled_layers :], dim=2).flatten(1)
 
-    def use_kernels(self, allow_int8: bool) -> None:
+    def use_kernels(self, int8: bool) -> None:
         for name, layer in list(self.named_modules()):
             if isinstance(layer, nn.Conv1d):
                 self.set_submodule(name, FusedConvolutions(layer, (layer.in_channels, None)))
-            elif allow_int8 and isinstance(layer, nn.Linear) and not name.startswith(_SENSITIVE):
+            elif int8 and isinstance(layer, nn.Linear) and not name.startswith(_SENSITIVE):
                 self.set_submodule(name, Int8Linear(layer))
 
     def load_pretrained(self, weights: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fl_aver.corpus.utterance import Modality
 from fl_aver.errors import UserError
-from fl_aver.features.front_end import FrontEnd, NoSignal, Precision, Recording, copy_streams
+from fl_aver.features.front_end import Arithmetic, FrontEnd, NoSignal, Precision, Recording, copy_streams
 from fl_aver.features.mel import log_mel
 from fl_aver.features.pretrained import pretrained_digest
 from fl_aver.features.speech import levelled, trim_to_speech
@@ -93,8 +93,8 @@ class WhisperSummary(Speech):
         return 4 * WIDTHS[self.size] * self.pooled_layers
 
     @property
-    def allows_bfloat16(self) -> bool:
-        return self.precision == "auto"
+    def arithmetic(self) -> Arithmetic:
+        return "int8" if self.precision == "auto" else "float32"
 
     def prepared(self, window: np.ndarray) -> np.ndarray:
         return whisper_input(window)

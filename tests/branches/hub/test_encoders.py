@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save_file
 from fl_aver.branches.hub import HubAudio, HubText
 from fl_aver.branches.whisper import Whisper
 from fl_aver.errors import UserError
+from fl_aver.features.cache import FeatureCache
 from fl_aver.features.encoding import encode_with
 from fl_aver.features.front_end import NoSignal
 from fl_aver.features.media import BufferedRecording
@@ -99,8 +100,16 @@ def test_chosen_layers_come_out_of_the_cached_ones(branch_of, family):
 def test_bfloat16_gives_nearly_the_same_features(branch_of, family):
     front_end = branch_of(family).front_end()
     batch, encoder = next(front_end.cut(probes()[0])), front_end.encoder()
-    exact, rounded = (encode_with(encoder, allowed)(batch) for allowed in (False, True))
-    assert np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+    exact, rounded = (encode_with(encoder, arithmetic)(batch) for arithmetic in ("float32", "bfloat16"))
+    assert 0 < np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
+
+
+def test_processors_share_features_only_if_they_compute_alike(branch_of, tmp_path, monkeypatch):
+    def keys(offered):
+        monkeypatch.setattr("fl_aver.branches.hub.reading.offers_bfloat16", lambda: offered)
+        return [FeatureCache(branch_of("bert", precision=p).front_end(), tmp_path).key for p in ("auto", "float32")]
+
+    assert [one == other for one, other in zip(keys(True), keys(False), strict=True)] == [False, True]
 
 
 @pytest.mark.parametrize("library", ["transformers", "timm", "tokenizers", "peft"])
