@@ -6,7 +6,7 @@ size: 48  # 48, 96 or 192 pixels
 length: 3  # crops in a sequence
 sequences: 4  # the most sequences, without a crop in common, that are taken from one clip
 cropped: false  # true takes each picture whole, for a corpus of ready crops such as CK+48
-augmentation: dagan  # dagan, transforms or none
+augmentation: transforms  # transforms, dagan or none
 dagan_epochs: 10
 lr: 1e-3
 batch_size: 32

@@ -34,7 +34,7 @@ class FerLstm(VideoBranch, Generating):
     length: Annotated[int, Field(ge=2, le=16)] = 3
     sequences: Count = 4
     cropped: bool = False
-    augmentation: Literal["none", "transforms", "dagan"] = "dagan"
+    augmentation: Literal["none", "transforms", "dagan"] = "transforms"
     dagan_epochs: Count = 10
 
     @property

@@ -30,7 +30,7 @@ def mmer_study(demo_root, tmp_path_factory):
     return lambda *extra: load_study([*SMALL, *folders, *quick, f"output_dir={tmp_path_factory.mktemp('run')}", *extra])
 
 
-@pytest.mark.parametrize("overrides", [(), ("fusion=early", "text=minilm", "video.augmentation=none")])
+@pytest.mark.parametrize("overrides", [("video.augmentation=dagan",), ("fusion=early", "text=minilm")])
 def test_predict_and_export_give_the_studys_own_answers(mmer_study, overrides, tmp_path):
     pytest.importorskip("onnxruntime")
     from fl_aver.inference.export import export_model
@@ -71,7 +71,7 @@ def test_generated_faces_come_from_training_data_and_go_only_there(mmer_study):
 
 
 def test_faces_are_generated_anew_without_the_takes_that_a_site_withholds(mmer_study):
-    study = mmer_study()
+    study = mmer_study("video.augmentation=dagan")
     workspace = Workspace(study.cache_dir, "cpu")
     population = populate(study, prepare_corpus(study, workspace), workspace)
     (jobs,) = plan_jobs(study, population.classes, 1).values()
