@@ -30,7 +30,8 @@ from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.results.folder import read_run
 from fl_aver.tensors import Tensors
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 from fl_aver.training.plan import Step, Training
 
 # About as many as the audio head of experiment=best sends.

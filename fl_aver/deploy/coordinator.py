@@ -38,7 +38,7 @@ from fl_aver.study.config import Study
 from fl_aver.study.housekeeping import using_cache
 from fl_aver.study.output import check_same_recordings, claimed_output
 from fl_aver.study.saved_start import with_start
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 from fl_aver.training.store import TrainingStore
 
 # Sites that are running find a restarted coordinator within this time.

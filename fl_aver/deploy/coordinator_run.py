@@ -26,7 +26,8 @@ from fl_aver.study.handover import save_model
 from fl_aver.study.jobs import Place
 from fl_aver.study.saved_start import start_caveats
 from fl_aver.study.tables import rounds_table
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 from fl_aver.training.plan import Training
 from fl_aver.training.store import TrainingStore
 

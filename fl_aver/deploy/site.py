@@ -24,7 +24,8 @@ from fl_aver.study.config import Study
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.study.output import recordings_key
 from fl_aver.study.preparation import prepare_corpus
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 
 
 class Site:

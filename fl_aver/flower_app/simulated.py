@@ -24,7 +24,8 @@ from fl_aver.results.run import Run
 from fl_aver.settings import settings
 from fl_aver.study.config import Study
 from fl_aver.study.preparation import populate, prepare_corpus, readable_branches
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 
 _ROLE = "role"
 # Nodes register one by one. If fewer come than there are clients, the study starts once none has come for this long.

@@ -15,7 +15,8 @@ from fl_aver.features.twins import load_distinct
 from fl_aver.progress import console
 from fl_aver.study.config import Study
 from fl_aver.study.transcripts import transcribed
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 
 POOLED = "all"
 

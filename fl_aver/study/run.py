@@ -32,7 +32,7 @@ from fl_aver.study.preparation import Population, populate, prepare_corpus, read
 from fl_aver.study.protocol import protocol
 from fl_aver.study.saved_start import with_start
 from fl_aver.study.tables import left_out_caveats, tabulate
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 
 # Another study may remove an entry that we have just made again, but a disk that spoils every file must end the study.
 _MOST_REPEATS = 3

@@ -14,7 +14,7 @@ import pandas as pd
 from fl_aver.overrides import load_study
 from fl_aver.processor import cores
 from fl_aver.study.preparation import populate, prepare_corpus
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 from scripts.benchmarking.job import Job
 from scripts.benchmarking.timing import REPOSITORY, Measurement, measure
 

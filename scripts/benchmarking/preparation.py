@@ -5,7 +5,7 @@ from time import perf_counter
 
 from fl_aver.overrides import load_study
 from fl_aver.study.preparation import populate, prepare_corpus
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 
 if __name__ == "__main__":
     study, start = load_study(sys.argv[1:]), perf_counter()

@@ -21,7 +21,7 @@ from fl_aver.corpus.utterance import Holding, Utterance, grouped
 from fl_aver.hashing import random_stream
 from fl_aver.results.wording import per_client
 from fl_aver.study.preparation import prepare_corpus
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 
 SMALL_SITE, LABELS_A_CLASS = 160, 5
 RECIPE = ("experiment=best", "video=none")

@@ -15,7 +15,8 @@ from fl_aver.overrides import load_study
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.study.preparation import populate, prepare_corpus
 from fl_aver.study.run import run_study
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 from fl_aver.training.examples import Examples
 from fl_aver.training.loop import Learner
 

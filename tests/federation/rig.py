@@ -7,7 +7,7 @@ from fl_aver.federation.server_app import serve
 from fl_aver.federation.simulation.inprocess import InProcessGrid
 from fl_aver.study.jobs import plan_jobs
 from fl_aver.study.preparation import populate, prepare_corpus
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 
 
 class Rig:

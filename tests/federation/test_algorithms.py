@@ -21,7 +21,8 @@ from fl_aver.federation.strategies.scaffold import Scaffold
 from fl_aver.federation.strategies.strategy import FedProx, Strategy
 from fl_aver.models.network import Network
 from fl_aver.settings import settings
-from fl_aver.training.client import Client, Workspace
+from fl_aver.training.client import Client
+from fl_aver.training.client_state import Workspace
 from fl_aver.training.examples import Examples
 from fl_aver.training.plan import Training
 from tests.federation.protection.wiretap import Interruption, Wiretap

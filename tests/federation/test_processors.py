@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 from tests.federation.rig import Rig, TamperingGrid
 
 PROCESSORS = ("AVX2", "AVX512", "AVX512_BF16")

@@ -6,7 +6,7 @@ from fl_aver.features import recognition
 from fl_aver.features.media import FileRecording
 from fl_aver.overrides import load_study
 from fl_aver.study.preparation import prepare_corpus
-from fl_aver.training.client import Workspace
+from fl_aver.training.client_state import Workspace
 from tests.clips import write_sound
 
 
