@@ -138,7 +138,7 @@ class FeatureCache:
         if content not in self._entries:
             self._read_new_shards()
         if content not in self._entries:
-            raise UserError(f"Features are missing from {self.folder}. Every worker must see the same cache_dir.")
+            raise UserError(f"Features are missing from {self.folder}. Run the same command to make them again.")
         return self._entries[content]
 
     def _read_new_shards(self) -> None:

@@ -15,6 +15,7 @@ app, *nodes = sys.argv[1:]
 home = Path(app).with_name("flwr")
 home.mkdir(exist_ok=True)
 os.environ |= {"FLWR_HOME": str(home), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+os.environ["FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION"] = "1"
 # Or Ray would wait for good at the address that an earlier `ray start` left behind.
 os.environ["RAY_ADDRESS"] = "local"
 if nodes:
