@@ -69,13 +69,13 @@ class Benchmark:
 
     def gpu(self) -> None:
         """The AVER audio job on one GPU."""
-        overrides = self._overrides("experiment=paper", *AUDIO_ONLY, "device=cuda", rounds=25)
+        overrides = self._overrides("experiment=paper", *AUDIO_ONLY, "device=cuda", rounds=60)
         job = self._job(overrides)
         loop = {"loop": partial(contenders.plain_loop, job)}
         race(partial(contenders.fl_aver, overrides, self._cache), {"PyTorch": loop}, self.options.repeats)
-        print(" the training steps alone")
-        loop = {"loop": partial(contenders.steps, job, "plain")}
-        race(partial(contenders.steps, job, "fl-aver"), {"PyTorch": loop}, self.options.repeats)
+        print(" the rounds alone, as the time without start-up")
+        loop = {"loop": partial(contenders.rounds, job, self._cache)}
+        race(partial(contenders.rounds, job, self._cache, overrides), {"PyTorch": loop}, self.options.repeats)
 
     def _against_both(self, overrides: list[str], at_once: list[int], lend_layers: bool = False) -> None:
         job, at_once = self._job(overrides), self.options.at_once or at_once

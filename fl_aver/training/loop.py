@@ -122,12 +122,15 @@ class Learner:
         # A recording would hold the tensors of an earlier round's correction or penalty.
         if self.device == "cpu" or not self.network.static or correction or penalty:
             return Descent(self.network, trained, self.branch, lr, correction, penalty)
-        if self._graphed is None or self._graphed.lr != lr:
-            self._graphed = GraphedDescent(self.network, trained, self.branch, lr)
+        # A recording that fails takes the others' cuBLAS workspace with it, so none is kept until all have succeeded.
+        graphed, self._graphed = self._graphed, None
+        if graphed is None or graphed.lr != lr:
+            graphed = GraphedDescent(self.network, trained, self.branch, lr)
         full = self.branch.batch_size
-        for size in sorted({min(len(examples), full), len(examples) % full} - {0, *self._graphed.sizes}, reverse=True):
-            self._graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
-        return self._graphed
+        for size in sorted({min(len(examples), full), len(examples) % full} - {0, *graphed.sizes}, reverse=True):
+            graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
+        self._graphed = graphed
+        return graphed
 
     @contextmanager
     def _working(self) -> Iterator[None]:

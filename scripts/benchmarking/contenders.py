@@ -87,8 +87,11 @@ def plain_loop(job: Job) -> Measurement:
     return measure([sys.executable, *_module("plain"), job.folder])
 
 
-def steps(job: Job, who: str) -> Measurement:
-    return measure([sys.executable, *_module("steps"), job.folder, who])
+def rounds(job: Job, cache: Path, overrides: Sequence[str] = ()) -> Measurement:
+    """Of fl-aver's study with these overrides, or else of the plain loop."""
+    shutil.rmtree(cache / "trainings", ignore_errors=True)
+    study = [*overrides, f"cache_dir={cache}"] if overrides else []
+    return measure([sys.executable, *_module("rounds"), job.folder, *study])
 
 
 def preparation(overrides: Sequence[str], cache: Path) -> Measurement:

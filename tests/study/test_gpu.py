@@ -8,10 +8,9 @@ from fl_aver.branches.whisper import Whisper
 from fl_aver.federation.strategies.strategy import Strategy
 from fl_aver.gpu_array import GpuArray
 from fl_aver.settings import settings
-from tests.gpu import needs_gpu
+from fl_aver.training.loop import Learner, _gpu_arrays
+from tests.gpu import DEVICES, needs_gpu
 from tests.tiny import TinyAudio
-
-pytestmark = needs_gpu
 
 
 @settings
@@ -38,25 +37,38 @@ def probabilities(study):
     return rows.filter(like="p_").to_numpy()
 
 
+@needs_gpu
 def test_averaging_on_the_gpu_gives_the_bits_of_averaging_on_the_host(tiny_study):
     cnn = ("audio=cnn", "device=cuda", "federation.rounds=3", "arms=[federated]")
     on_host = probabilities(tiny_study(*cnn, f"strategy._target_={__name__}.OwnMean"))
     np.testing.assert_array_equal(probabilities(tiny_study(*cnn)), on_host)
 
 
-def test_more_rounds_copy_no_more_weights_to_the_host(tiny_study, monkeypatch):
-    copies, to_host = [], GpuArray.__array__
-    monkeypatch.setattr(GpuArray, "__array__", lambda *args, **kw: copies.append(1) or to_host(*args, **kw))
-    monkeypatch.setattr("fl_aver.training.rounds.CHECKPOINT_SECONDS", 1e6)
+@pytest.mark.parametrize("device", DEVICES)
+def test_more_rounds_copy_no_more_weights_to_the_host(tiny_study, monkeypatch, device):
+    copies, to_host, descend, load = [], GpuArray.__array__, Learner.descend, Learner._load
+
+    def descend_as_a_gpu(*arguments):
+        weights, loss = descend(*arguments)
+        return _gpu_arrays({name: torch.tensor(a) for name, a in weights.items()}) if arguments[-1] else weights, loss
+
+    def load_as_a_gpu(learner, weights, training=False):
+        load(learner, {n: a.tensor.numpy() if isinstance(a, GpuArray) else a for n, a in weights.items()}, training)
 
     def count(rounds):
         copies.clear()
-        api.simulate(tiny_study("audio=cnn", "device=cuda", f"federation.rounds={rounds}"))
+        api.simulate(tiny_study(f"device={device}", f"federation.rounds={rounds}"))
         return len(copies)
 
-    assert count(2) == count(6) > 0
+    if device == "cpu":
+        monkeypatch.setattr(Learner, "descend", descend_as_a_gpu)
+        monkeypatch.setattr(Learner, "_load", load_as_a_gpu)
+    monkeypatch.setattr(GpuArray, "__array__", lambda *args, **kw: copies.append(1) or to_host(*args, **kw))
+    monkeypatch.setattr("fl_aver.training.rounds.CHECKPOINT_SECONDS", 1e6)
+    assert count(2) == count(5) > 0
 
 
+@needs_gpu
 @pytest.mark.parametrize(
     "choice",
     [
@@ -79,6 +91,7 @@ def test_a_study_repeats_itself_and_agrees_with_the_cpu(tiny_study, tmp_path, ch
     np.testing.assert_allclose(found, on("cpu", "first"), atol=2e-3)
 
 
+@needs_gpu
 def test_a_closed_form_head_on_an_encoder_agrees_with_the_cpu(tiny_study, tmp_path):
     torch.manual_seed(0)
     state = Whisper(size="tiny", layers=2).front_end().encoder(pretrained=False).state_dict()
