@@ -99,3 +99,9 @@ def test_a_closed_form_head_on_an_encoder_agrees_with_the_cpu(tiny_study, tmp_pa
     whisper = ("audio=whisper", "audio.size=tiny", "audio.layers=2", f"audio.weights={file}", "audio.precision=float32")
     on_gpu, on_cpu = (probabilities(tiny_study(*whisper, f"device={device}")) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu, on_cpu, atol=2e-3)
+
+
+@needs_gpu
+def test_a_study_under_differential_privacy_gives_probabilities(tiny_study):
+    found = probabilities(tiny_study("audio=cnn", "privacy=dp_4", "arms=[federated]", "device=cuda"))
+    np.testing.assert_allclose(found.sum(axis=1), 1, atol=1e-3)
