@@ -12,7 +12,7 @@ def test_no_modules_import_each_other_in_a_circle():
     """Imports inside functions, and those for annotations alone, count too."""
     graph = grimp.build_graph("fl_aver", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) - {module} for module in graph.modules}
-    assert "fl_aver.federation.simulation.inprocess" in imports["fl_aver.federation.runtime"]
+    assert "fl_aver.sweep" in imports["fl_aver.simulate"]
     TopologicalSorter(imports).prepare()
 
 

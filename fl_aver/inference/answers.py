@@ -1,6 +1,5 @@
 """Predicts for files and folders, with a timeline for each long recording."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -133,8 +132,7 @@ class _Request:
     cut: Cut | None
 
     def tasks(self, path: Path) -> Iterator[_Task]:
-        # Path.is_dir raises for a path that may not be looked at.
-        if not os.path.isdir(path):  # noqa: PTH112
+        if not path.is_dir():
             yield from self._manifest_tasks(path) if suffix(path) in TABLES else [self._file_task(path)]
             return
         # Beside recordings, a text file is more likely a note than something to judge.
