@@ -65,7 +65,7 @@ def new_network(job: Job, modality: str = "audio") -> nn.Module:
     for name, parameter in network.named_parameters():
         (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
     layout = torch.channels_last if job.device == "cpu" else torch.contiguous_format
-    return network.to(job.device, memory_format=layout)
+    return network.to(job.device).to(memory_format=layout)
 
 
 def new_optimizer(job: Job, parameters: Iterable[Tensor], lr: float, modality: str = "audio") -> torch.optim.Optimizer:
