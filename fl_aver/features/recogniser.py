@@ -1,5 +1,6 @@
 """Whisper's whole model, which turns speech into text. It needs the `speech` extra."""
 
+import json
 from functools import lru_cache
 from threading import Lock
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
-from transformers.utils import logging
 
 from fl_aver.errors import UserError
 from fl_aver.features.pretrained import pretrained_file
+from fl_aver.features.transformers_config import safe_config
 
 _FILES = (
     "config.json",
@@ -29,12 +30,13 @@ def _load(weights: str) -> tuple[Any, Any]:
     for name in _FILES:
         pretrained_file(weights, name)
     folder = pretrained_file(weights).parent
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
-        model = WhisperForConditionalGeneration.from_pretrained(folder, use_safetensors=True, dtype=torch.float32)
-        return WhisperProcessor.from_pretrained(folder), model.eval()
-    except (OSError, ValueError, RuntimeError) as error:
+        config = safe_config(json.loads((folder / "config.json").read_bytes()) | {"model_type": "whisper"})
+        model = WhisperForConditionalGeneration.from_pretrained(
+            folder, config=config, use_safetensors=True, dtype=torch.float32
+        )
+        return WhisperProcessor.from_pretrained(folder, trust_remote_code=False), model.eval()
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise UserError(f"'{weights}' is not a Whisper model. Set text.recogniser to one, or to its folder.") from error
 
 

@@ -92,7 +92,7 @@ def test_minilm_agrees_with_the_reference_implementation():
 
 def test_a_file_that_is_no_tokenizer_is_named(tmp_path):
     (tmp_path / "tokenizer.json").write_text("{}")
-    with pytest.raises(UserError, match=r"tokenizer\.json is not a tokenizer"):
+    with pytest.raises(UserError, match=r"tokenizer\.json is not a tokenizer\. Set text\.tokenizer"):
         windows(MiniLm(tokenizer=str(tmp_path)).front_end(), transcript="Hello")
 
 

@@ -73,6 +73,6 @@ class HubWords(HubFrontEnd, TextFrontEnd):
 
 @lru_cache(maxsize=4)
 def _windowing(copy: str | None, weights: str, tokens: int) -> Tokenizer:
-    tokenizer = read_tokenizer(Path(copy) if copy else model_file(weights, [TOKENIZER_FILE]))
+    tokenizer = read_tokenizer(Path(copy) if copy else model_file(weights, [TOKENIZER_FILE]), "text.weights")
     tokenizer.enable_truncation(tokens)
     return tokenizer

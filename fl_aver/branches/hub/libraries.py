@@ -15,8 +15,6 @@ from torch import Tensor, nn
 from fl_aver.errors import UserError
 
 _INPUTS = {"input_values": "audio", "input_features": "audio", "pixel_values": "video", "input_ids": "text"}
-# Settings that could name a kernel on the hub, or another package.
-_UNSAFE = ("attn_implementation", "experts_implementation", "quantization_config", "auto_map")
 # No layer's output depends on these, and published weights often lack them.
 _IDLE = ("pooler.", "masked_spec_embed", "mask_token", "decoder.")
 
@@ -32,8 +30,8 @@ def check_kind(source: str, modality: str, config: Mapping[str, Any]) -> None:
     if reads is None:
         kind = config.get("model_type") or config.get("architecture")
         raise UserError(
-            f"'{source}' is a model of the kind {kind!r}, which is not one encoder that comes with transformers or "
-            "timm. fl-aver never runs a model's own code: choose another model, or upgrade those libraries."
+            f"'{source}' is a model of the kind {kind!r}, which is not one encoder whose code is all in transformers "
+            "or timm. fl-aver never runs a model's own code: choose another model, or upgrade those libraries."
         )
     if reads != modality:
         raise UserError(f"'{source}' reads {reads}, not {modality}. Choose it with {reads}=hub {reads}.weights=...")
@@ -48,11 +46,14 @@ def _modality(config: Mapping[str, Any]) -> str | None:
 
     from transformers import CONFIG_MAPPING, MODEL_MAPPING
 
+    from fl_aver.features.transformers_config import fetches_kernels
+
     kind = str(config.get("model_type"))
     if kind not in CONFIG_MAPPING or kind.startswith("timm") or CONFIG_MAPPING[kind].sub_configs:
         return None
     model = MODEL_MAPPING.get(CONFIG_MAPPING[kind], None)
-    return _INPUTS.get(getattr(model, "main_input_name", ""))
+    reads = _INPUTS.get(getattr(model, "main_input_name", ""))
+    return reads if reads and not fetches_kernels(model) else None
 
 
 def build(text: str, weights: Mapping[str, Tensor] | None = None) -> tuple[nn.Module, list[Layer]]:
@@ -98,14 +99,12 @@ def _with_timm(config: dict[str, Any], weights: Mapping[str, Tensor] | None) -> 
 
 
 def _with_transformers(fields: dict[str, Any], weights: Mapping[str, Tensor] | None) -> tuple[nn.Module, list[Layer]]:
-    from transformers import CONFIG_MAPPING, MODEL_MAPPING
+    from transformers import MODEL_MAPPING
     from transformers.initialization import no_init_weights
-    from transformers.utils import logging
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    fields = {key: value for key, value in fields.items() if not key.startswith("_") and key not in _UNSAFE}
-    config: Any = CONFIG_MAPPING[fields["model_type"]].from_dict(fields | {"use_cache": False})
+    from fl_aver.features.transformers_config import safe_config
+
+    config = safe_config(fields | {"use_cache": False})
     kind: Any = MODEL_MAPPING[type(config)]
     if weights is None:
         with no_init_weights():

@@ -26,13 +26,15 @@ TOKENIZER_FILE = "tokenizer.json"
 _LONGEST_TOKENS = 126
 
 
-def read_tokenizer(path: Path) -> Tokenizer:
+def read_tokenizer(path: Path, setting: str) -> Tokenizer:
     from tokenizers import Tokenizer
 
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # The library raises no narrower type.
-        raise UserError(f"{path} is not a tokenizer. Get the model's {TOKENIZER_FILE} again.") from error
+        raise UserError(
+            f"{path} is not a tokenizer. Set {setting} to a model on the hub, or a folder with its {TOKENIZER_FILE}."
+        ) from error
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer
@@ -40,7 +42,7 @@ def read_tokenizer(path: Path) -> Tokenizer:
 
 @lru_cache(maxsize=2)
 def _tokenizer(source: str) -> Tokenizer:
-    return read_tokenizer(pretrained_file(source, TOKENIZER_FILE))
+    return read_tokenizer(pretrained_file(source, TOKENIZER_FILE), "text.tokenizer")
 
 
 @settings
