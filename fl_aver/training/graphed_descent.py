@@ -44,14 +44,14 @@ class GraphedDescent(Descent):
         self.network.train()
         self.restart(0)
         self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream), torch.autograd.set_multithreading_enabled(False):
+        with generator_lock, torch.cuda.stream(self._stream), torch.autograd.set_multithreading_enabled(False):
+            # The libraries set themselves up in a first step, which must not happen while any thread records.
             super().step(windows, labels)
-            with generator_lock:
-                graph.capture_begin(self._pool, capture_error_mode="thread_local")
-                try:
-                    super().step(windows, labels)
-                finally:
-                    graph.capture_end()
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                super().step(windows, labels)
+            finally:
+                graph.capture_end()
             self._stream.synchronize()
         self._recordings[len(labels)] = recording
 

@@ -183,7 +183,7 @@ def _arrays(tensors: Mapping[str, Tensor]) -> Tensors:
 
 def _gpu_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Any]:
     return {
-        name: GpuArray(tensor.clone()) if tensor.dtype == torch.float32 else tensor.cpu().numpy()
+        name: GpuArray(tensor.clone()) if tensor.dtype == torch.float32 else tensor.to("cpu", copy=True).numpy()
         for name, tensor in tensors.items()
     }
 
