@@ -26,23 +26,31 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
+def _switch(deterministic_cudnn: bool, efficient_attention: bool) -> tuple[bool, bool]:
+    """Gives what they were. On a GPU, the memory-efficient attention sums its gradients in no fixed order."""
+    before = torch.backends.cudnn.deterministic, torch.backends.cuda.mem_efficient_sdp_enabled()
+    torch.backends.cudnn.deterministic = deterministic_cudnn
+    torch.backends.cuda.enable_mem_efficient_sdp(efficient_attention)
+    return before
+
+
 class _DeterministicKernels:
-    """The switch belongs to the whole process, so the last thread to leave puts it back."""
+    """The switches belong to the whole process, so the last thread to leave puts them back."""
 
     def __init__(self) -> None:
-        self._lock, self._inside, self._before = threading.Lock(), 0, False
+        self._lock, self._inside, self._before = threading.Lock(), 0, (False, True)
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+                self._before = _switch(deterministic_cudnn=True, efficient_attention=False)
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                torch.backends.cudnn.deterministic = self._before
+                _switch(*self._before)
 
 
 _deterministic_kernels = _DeterministicKernels()

@@ -161,3 +161,4 @@ def test_the_callers_generator_and_switches_are_left_as_they_were(static):
     learner.scores(learner.descend({}, vectors(), 1, seed=1)[0], vectors())
     assert torch.equal(torch.get_rng_state(), before)
     assert not torch.backends.cudnn.deterministic
+    assert torch.backends.cuda.mem_efficient_sdp_enabled()

@@ -14,7 +14,8 @@ FAMILIES = ["wav2vec2", "hubert", "wavlm", "whisper", "bert", "roberta", "vit", 
 def windows_for(front_end):
     random, sizes = np.random.default_rng(0), (3, 5, 3, 3, 4, 3, 5, 3)
     if front_end.modality == "audio":
-        return [front_end.prepared(random.normal(0, 0.1, 3000 * size).astype(np.float32)) for size in sizes]
+        # Seconds, since attention splits its work only over long windows.
+        return [front_end.prepared(random.normal(0, 0.1, 16000 * size).astype(np.float32)) for size in sizes]
     if front_end.modality == "video":
         return [random.integers(256, size=(size, 128, 128, 3), dtype=np.uint8) for size in sizes]
     return [random.integers(2, 12, size) for size in sizes]
