@@ -46,7 +46,7 @@ class GpuEncoder:
         alike = defaultdict(list)
         for index, window in enumerate(windows):
             alike[self._padded_shape(window)].append(index)
-        features = {}
+        features: dict[int, np.ndarray] = {}
         for shape, indices in alike.items():
             for part in batched(indices, self._front_end.gpu_batch, strict=False):
                 features.update(zip(part, self._run([windows[index] for index in part], shape), strict=False))
