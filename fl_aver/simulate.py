@@ -11,6 +11,10 @@ from pathlib import Path
 from fl_aver.errors import exit_on_failure
 from fl_aver.startup import begin_command, loading
 
+_FIRST_RUN = "experiment=demo"
+# They say where a study's files go, and choose no study.
+_PLACES = ("output_dir=", "cache_dir=")
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("fl-aver simulate", description="Compares federated training with training alone.")
@@ -33,7 +37,11 @@ def _prepared(options: argparse.Namespace) -> Callable[[], None]:
 
     from fl_aver.overrides import completed, compose_config, resolved, shipped_sweep, to_study
 
-    overrides = completed(options.overrides, options.config_dir, sweeping=options.multirun)
+    given = options.overrides
+    if not options.cfg and all(override.startswith(_PLACES) for override in given):
+        print(f"No settings were given, so this is {_FIRST_RUN}, a small study on synthetic data.", file=sys.stderr)
+        given = [_FIRST_RUN, *given]
+    overrides = completed(given, options.config_dir, sweeping=options.multirun)
     if options.cfg:
         config = compose_config(overrides)
         return partial(print, OmegaConf.to_yaml(resolved(config) if options.resolve else config), end="")

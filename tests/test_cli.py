@@ -98,3 +98,12 @@ main()
     assert result.returncode == 0, result.stderr
     assert result.stderr.endswith("dataset.root=recordings\n") and "Warning" not in result.stderr
     assert set(api.read_run(tmp_path / "run").scores.branch) == {"audio", "video", "fused"}
+
+
+def test_a_command_with_no_setting_runs_the_demo_experiment(tmp_path, monkeypatch):
+    def stop(study):
+        raise UserError(f"{study.federation.clients} clients, {study.audio == api.load_study([]).audio}")
+
+    monkeypatch.setattr(api, "simulate", stop)
+    for arguments, clients in (([], 8), ([f"output_dir={tmp_path}"], 8), (["dataset=demo"], 3)):
+        assert f"Error: {clients} clients, True" in CliRunner().invoke(app, ["simulate", *arguments]).output
