@@ -7,6 +7,7 @@ import typer
 
 from fl_aver.errors import UserError
 from fl_aver.inference.commands import Model
+from fl_aver.startup import loading
 
 Overrides = Annotated[list[str] | None, typer.Argument(help="The corpus, as in dataset=folder dataset.root=DIR.")]
 Client = Annotated[str | None, typer.Option(help="Whose model to use, where each client has its own.")]
@@ -19,8 +20,9 @@ def evaluate(model: Model, overrides: Overrides = None, client: Client = None, c
 
     study = load_study(overrides or [], config_dir)
 
-    from fl_aver import api
-    from fl_aver.results.console import print_run
+    with loading():
+        from fl_aver import api
+        from fl_aver.results.console import print_run
 
     print_run(run := api.evaluate(model, study, client))
     print(f"Report: {run.folder / api.REPORT}")
@@ -43,9 +45,10 @@ def adapt(
         raise UserError(f"'{out}' stands where the new model's folder should. Write: fl-aver adapt MODEL OUT SETTINGS")
     study = load_study(overrides or [], config_dir)
 
-    from fl_aver import api
-    from fl_aver.corpus.names import escaped
-    from fl_aver.inference.card import adaptation_lines
+    with loading():
+        from fl_aver import api
+        from fl_aver.corpus.names import escaped
+        from fl_aver.inference.card import adaptation_lines
 
     names = classes.strip("[]").split(",") if classes else None
     print(*map(escaped, adaptation_lines(api.adapt(model, out, study, client, names))), sep="\n")

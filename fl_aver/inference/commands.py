@@ -105,7 +105,7 @@ def export(
     """Write a model as ONNX, in int8 and float, for devices without PyTorch."""
     from rich.filesize import decimal
 
-    with needing("Exporting", "export"):
+    with needing("Exporting", "export"), loading():
         from fl_aver.inference.export import export_model
 
     for precision, size in export_model(model, out, client).items():

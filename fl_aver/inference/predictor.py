@@ -98,7 +98,10 @@ class _Scorer:
 class Predictor:
     """One client's model. It keeps nothing between calls."""
 
-    def __init__(self, folder: Path, bundle: Bundle, engine: Engine, client: str, checked: bool = True) -> None:
+    def __init__(
+        self, folder: Path, bundle: Bundle, engine: Engine, client: str, checked: bool = True, encodes: bool = True
+    ) -> None:
+        """Without `encodes` it builds no encoder, which takes seconds, and so can only be given windows."""
         self.bundle, self.client, self.classes = bundle, client, bundle.classes
         self.enrolment: Enrolment | None = None
         self._engine = engine
@@ -113,7 +116,8 @@ class Predictor:
             else:
                 needs = saved.needs if checked else ()
                 front_end = bundle.front_end(saved, folder)
-                self._scorers[name] = _Scorer(front_end, needs, bundle.synthetic, engine.encoder(saved), network)
+                encode = engine.encoder(saved) if encodes else None
+                self._scorers[name] = _Scorer(front_end, needs, bundle.synthetic, encode, network)
         self.modalities = tuple(self._scorers)
         self.allowed = {
             name: np.isin(self.classes, saved.classes.get(client, self.classes))

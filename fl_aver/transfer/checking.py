@@ -45,9 +45,8 @@ def held_out_check(
 
 
 def _uar(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    from sklearn.metrics import recall_score
-
-    return float(recall_score(labels, probabilities.argmax(axis=1), labels=np.unique(labels), average="macro"))
+    right = probabilities.argmax(axis=1) == labels
+    return float(np.mean([right[labels == label].mean() for label in np.unique(labels)]))
 
 
 def _margin(before: np.ndarray, after: np.ndarray, labels: np.ndarray) -> float:

@@ -38,7 +38,8 @@ class SavedModel:
         return {name: saved for name, saved in self.bundle.branches.items() if name in MODALITIES and saved.weights}
 
     def predictor(self, client: str) -> Predictor:
-        return Predictor(self.folder, self.bundle, self.engine, self.bundle.known(client))
+        """It decides on windows from the cache, and reads no recordings."""
+        return Predictor(self.folder, self.bundle, self.engine, self.bundle.known(client), encodes=False)
 
 
 class _ModelFeatures(FeatureCache):
