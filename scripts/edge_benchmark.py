@@ -42,13 +42,13 @@ main()
 
 
 def held_out(folder: Path, scratch: Path) -> tuple[list[Utterance], pd.DataFrame]:
-    """The default client's test takes, and the run's own predictions for them."""
+    """The default client's test takes, and the run's own predictions for them. A refitted model has none of those."""
     run, bundle = read_run(folder), read_bundle(model_folder(folder))
     rows = run.predictions[run.predictions["client"] == bundle.default_client]
     for key in ("arm", "seed", "fold"):
         rows = rows[rows[key] == bundle.provenance[key]]
     takes = {take.id: take for take in load_corpus(Corpus.build(run.config["dataset"]), scratch).utterances}
-    return [takes[name] for name in rows["utterance"].unique()], rows
+    return [takes[name] for name in rows["utterance"].unique()] or list(takes.values()), rows
 
 
 def accuracy(model: Path, takes: list[Utterance], own: pd.DataFrame) -> pd.DataFrame:
@@ -121,7 +121,10 @@ def main() -> None:
         takes, own = held_out(arguments.run, scratch / "cache")
         sizes = export_model(arguments.run, scratch / "export")
         print(", ".join(f"{precision}: {size / 1e6:.1f} MB" for precision, size in sizes.items()))
-        print(accuracy(scratch / "export/int8", takes, own).round(1).to_string(), flush=True)
+        if own.empty:
+            print("The model was trained on all recordings. To measure accuracy, train it with refit=false.")
+        else:
+            print(accuracy(scratch / "export/int8", takes, own).round(1).to_string(), flush=True)
         models = {"PyTorch": arguments.run} | {precision: scratch / "export" / precision for precision in sizes}
         commands = {name: Command(sys.executable, model) for name, model in models.items()}
         if arguments.beside:
