@@ -14,9 +14,9 @@ from fl_aver.branches.hub.reading import HubFrontEnd
 from fl_aver.branches.minilm.front_end import TOKENIZER_FILE, read_tokenizer
 from fl_aver.branches.whisper.front_end import RATE, Speech, whisper_input
 from fl_aver.code_version import code_version
-from fl_aver.corpus.digests import file_digest
 from fl_aver.features.front_end import NoSignal, Recording
 from fl_aver.features.recognition import TextFrontEnd
+from fl_aver.hashing import file_digest
 from fl_aver.settings import settings
 
 if TYPE_CHECKING:
