@@ -59,8 +59,8 @@ def test_an_environment_of_another_python_is_set_aside(clone):
     )
 
 
-def test_the_opencv_of_the_first_release_is_removed_and_the_install_is_repeated(clone):
-    calls = with_recording_pip(clone, "")
+def test_the_opencv_of_the_first_release_is_removed_and_its_pytorch_is_not_pinned(clone):
+    calls = with_recording_pip(clone, "torch==2.14.0")
     (clone / ".venv/lib/python/site-packages/opencv_python_headless-4.13.dist-info").mkdir(parents=True)
     shutil.copy(clone / "pyproject.toml", clone / ".venv/installed-base")
     assert run(clone, "setup").returncode == 0
