@@ -7,7 +7,6 @@ import numpy as np
 
 from fl_aver.corpus.utterance import Subset
 from fl_aver.hashing import derive_seed
-from fl_aver.models.discriminant import DiscriminantHead
 from fl_aver.tensors import Tensors, save_tensors, under_prefix
 from fl_aver.training.client_state import ClientState
 from fl_aver.training.decision import among, vote
@@ -15,7 +14,7 @@ from fl_aver.training.descent import Correction, Penalty
 from fl_aver.training.examples import Examples
 from fl_aver.training.plan import Step, Training
 from fl_aver.training.rounds import Validation, diverged, run_rounds
-from fl_aver.training.sharing import private_names, shareable
+from fl_aver.training.sharing import is_solved, private_names, shareable
 from fl_aver.training.site_head import fit_site_head
 from fl_aver.training.start import absorbable, averaged_head, first_weights
 from fl_aver.training.store import TOTALS, Record
@@ -106,7 +105,7 @@ class Client(ClientState):
             title = f"Training {training.name} on the data of {self.name}"
             learner, alone = self.learner(training), _Alone(self, training)
             run_rounds(training, learner, alone, store, title)
-            if isinstance(learner.network, DiscriminantHead) and "scatter" in alone.totals and not training.init:
+            if is_solved(training, learner.network) and "scatter" in alone.totals and not training.init:
                 # Calibration will ask for these, and would have to measure the scatter again.
                 self._keep_held_out(training, alone.totals["scatter"])
         return True

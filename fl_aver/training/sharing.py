@@ -38,8 +38,12 @@ def shareable(statistics: Tensors, network: Network, training: Training, before:
     return sent
 
 
+def is_solved(training: Training, network: Network) -> bool:
+    """Whether the finished model follows from its statistics alone. A fine-tuned one only starts from them."""
+    return isinstance(network, DiscriminantHead) and not training.branch.descends
+
+
 def returns_totals(training: Training, network: Network) -> bool:
     """Whether clients get the last stage's totals, to hold their speakers out in turn and to fit sites' own heads."""
     together = training.joint_key is not None and not training.without
-    solved = isinstance(network, DiscriminantHead) and not training.branch.descends
-    return together and solved and not training.personalisation.private
+    return together and is_solved(training, network) and not training.personalisation.private

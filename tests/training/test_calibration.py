@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,12 +7,14 @@ from fl_aver.corpus.utterance import NO_SPEAKER, Utterance
 from fl_aver.features.media import FileRecording
 from fl_aver.inference.predictor import load_model
 from fl_aver.overrides import load_study
+from fl_aver.settings import settings
 from fl_aver.study.run import run_study
 from fl_aver.training.decision import calibrated
 from fl_aver.training.examples import Examples
 from fl_aver.training.held_out import held_out_scores
 from fl_aver.training.loop import Learner
 from tests.consortium import BANDS, LinearAudio, linear, write_site, write_take
+from tests.federation.rig import Rig
 
 CLASSES = ("anger", "fear", "sadness")
 
@@ -43,6 +47,22 @@ def test_held_out_scores_are_those_of_a_head_that_is_fitted_without_the_speaker(
 def test_one_speaker_is_held_out_a_part_at_a_time(speaker):
     examples, learner = made_up([speaker], 24), Learner(LinearAudio(), 3, 0, 1, "cpu")
     assert np.isfinite(held_out_scores(learner, {}, learner.measure({}, "scatter", examples), examples)).all()
+
+
+@settings
+class StartsSolved(LinearAudio):
+    """Like a fine-tuned encoder, it has the closed-form head even if it then descends."""
+
+    def network(self, classes, pretrained=True):
+        return LinearAudio().network(classes)
+
+
+@pytest.mark.parametrize(("solver", "kept"), [("closed_form", True), ("descent", False)])
+def test_a_lone_client_holds_speakers_out_only_if_its_head_is_the_closed_form(tiny_study, solver, kept):
+    rig = Rig(tiny_study(*linear("audio")))
+    client, training = rig.clients[0], replace(rig.job.training, branch=StartsSolved(solver=solver))
+    assert client.train_alone(training)
+    assert client.private_store(training).held_out.exists() == kept
 
 
 def test_a_lone_modality_keeps_its_own_temperature_in_the_fusion():
