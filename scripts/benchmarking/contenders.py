@@ -19,6 +19,12 @@ from scripts.benchmarking.job import Job
 from scripts.benchmarking.timing import REPOSITORY, Measurement, measure
 
 _PEER_NETWORKS = {"AudioCnn": "audio_cnn", "MobileNet": "video_head", "Small": "small"}
+# What fl_aver/training/machine.py asks of glibc, which any program can have through its environment.
+_KEEP_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1024 << 20),
+}
 
 
 def _module(name: str) -> list[str]:
@@ -71,14 +77,14 @@ def export(overrides: Sequence[str], cache: Path, folder: Path) -> Job:
 
 def flower(job: Job, at_once: int, app: str = "flower_app", our_layers: bool = False) -> Measurement:
     replace(job, our_layers=our_layers).write()
-    return measure([sys.executable, *_module(app), job.folder, int(100 * cores() / at_once) / 100])
+    return measure([sys.executable, *_module(app), job.folder, int(100 * cores() / at_once) / 100], _KEEP_MEMORY)
 
 
 def pfl(job: Job, at_once: int, libraries: Path, our_layers: bool = False) -> Measurement:
     """`libraries` is a folder that holds pfl, which so runs on the same Python and PyTorch as the others."""
     replace(job, our_layers=our_layers).write()
     launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={at_once}", "--master-addr=127.0.0.1"]
-    variables = {"OMP_NUM_THREADS": str(max(cores() // at_once, 1)), "CUDA_VISIBLE_DEVICES": ""}
+    variables = _KEEP_MEMORY | {"OMP_NUM_THREADS": str(max(cores() // at_once, 1)), "CUDA_VISIBLE_DEVICES": ""}
     variables["PYTHONPATH"] = os.pathsep.join(map(str, (REPOSITORY, libraries)))
     return measure([sys.executable, *(launcher if at_once > 1 else []), *_module("pfl_app"), job.folder], variables)
 
