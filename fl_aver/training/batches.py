@@ -10,8 +10,10 @@ from torch import Tensor
 from fl_aver.training.cancellation import stop_if_cancelled
 from fl_aver.training.examples import Examples
 
-# The share of the card's memory that features may take. What does not fit is sent a batch at a time.
+# The share of the card's memory that features may take. What does not fit is sent anew for each pass, in pieces.
 RESIDENT_SHARE = 0.25
+# A piece holds many batches, since each copy waits for the card.
+PIECE_BYTES = 32 << 20
 _UPLOAD_ROWS = 512
 
 # By the addresses of the windows. Holding the examples keeps those addresses in use. The oldest entry comes first.
@@ -20,26 +22,33 @@ _changing = threading.Lock()
 
 
 def batches(examples: Examples, order: np.ndarray, size: int, device: str) -> Iterator[tuple[Tensor, Tensor]]:
-    if device != "cpu" and len(order) and (resident := _on_card(examples, device)) is not None:
-        rows, labels = (torch.from_numpy(array).to(device).split(size) for array in (order, examples.labels[order]))
-        for indices, answers in zip(rows, labels, strict=True):
+    if device != "cpu" and len(order):
+        labels = torch.from_numpy(examples.labels[order]).to(device).split(size)
+        for batch in zip(_windows_on_card(examples, order, size, device), labels, strict=True):
             stop_if_cancelled()
-            yield resident.index_select(0, indices), answers
+            yield batch
         return
     for start in range(0, len(order), size):
         stop_if_cancelled()
         part = order[start : start + size]
-        yield torch.from_numpy(examples.take(part)).to(device), torch.from_numpy(examples.labels[part]).to(device)
+        yield torch.from_numpy(examples.take(part)), torch.from_numpy(examples.labels[part])
+
+
+def _windows_on_card(examples: Examples, order: np.ndarray, size: int, device: str) -> Iterator[Tensor]:
+    if (resident := _on_card(examples, device)) is not None:
+        for indices in torch.from_numpy(order).to(device).split(size):
+            yield resident.index_select(0, indices)
+        return
+    piece = size * max(PIECE_BYTES // (size * examples.take(order[:1]).nbytes), 1)
+    for start in range(0, len(order), piece):
+        yield from torch.from_numpy(examples.take(order[start : start + piece])).to(device).split(size)
 
 
 def _on_card(examples: Examples, device: str) -> Tensor | None:
     windows = [rows for rows in examples.windows if len(rows)]
     room = RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory - sum(w.nbytes for w in windows)
-    if room < 0:
+    if room < 0 or any(rows.flags.writeable for rows in windows):
         return None
-    if any(rows.flags.writeable for rows in windows):
-        # They may change, so they are sent anew for each pass. A copy for each batch would wait for the card.
-        return _upload(examples, device)
     key = tuple((rows.ctypes.data, len(rows)) for rows in windows)
     with _changing:
         entry = _resident.pop(key, None) or (examples, _upload(examples, device))

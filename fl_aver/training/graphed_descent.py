@@ -35,12 +35,9 @@ class GraphedDescent(Descent):
     def sizes(self) -> KeysView[int]:
         return self._recordings.keys()
 
-    def record(self, windows: Tensor, labels: Tensor, generator: torch.Generator) -> None:
+    def record(self, windows: Tensor, labels: Tensor) -> None:
         """Recording takes steps, so load the weights afterwards."""
         graph, windows, labels = recording = _Recording(torch.cuda.CUDAGraph(), windows.clone(), labels.clone())
-        # From 2.16 on a graph finds its generators by itself, and this call only warns.
-        if torch.__version__ < "2.16":
-            graph.register_generator_state(generator)
         self.network.train()
         self.restart(0)
         self._stream.wait_stream(torch.cuda.current_stream())

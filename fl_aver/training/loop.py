@@ -128,7 +128,7 @@ class Learner:
             graphed = GraphedDescent(self.network, trained, self.branch, lr)
         full = self.branch.batch_size
         for size in sorted({min(len(examples), full), len(examples) % full} - {0, *graphed.sizes}, reverse=True):
-            graphed.record(*next(self._batches(examples, np.arange(size), size)), self._generator)
+            graphed.record(*next(self._batches(examples, np.arange(size), size)))
         self._graphed = graphed
         return graphed
 

@@ -113,6 +113,17 @@ def test_each_step_and_seed_has_a_dropout_mask_of_its_own(static, device):
     assert len(set(np.round(losses, 5))) == 3
 
 
+@pytest.mark.parametrize("piece_bytes", [1, 1100, 1 << 20])
+@pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
+def test_features_that_do_not_fit_on_a_gpu_come_in_pieces_of_whole_batches(device, piece_bytes, monkeypatch):
+    monkeypatch.setattr(batches, "_on_card", lambda *_: None)
+    monkeypatch.setattr(batches, "PIECE_BYTES", piece_bytes)
+    examples, order = vectors(), np.random.default_rng(0).permutation(70)
+    found, expected = (list(batches.batches(examples, order, 16, each)) for each in (device, "cpu"))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0, check_device=False)
+    assert max(windows.untyped_storage().nbytes() for windows, _ in found) <= max(piece_bytes, expected[0][0].nbytes)
+
+
 @needs_gpu
 def test_a_cuda_graph_outlives_more_recordings_than_there_are_streams():
     examples = examples_of(np.random.default_rng(0).random((64, 8), np.float32))
