@@ -31,9 +31,12 @@ CHANGES = [
     {"layers": (4, 6, 8, 10)},
     {"layers": (6, 7, 8, 9)},
     {"layers": (7, 8, 9, 10)},
-    {"layers": (3, 4, 5, 6)},
-    {"pooling": ("mean", "trend")},
+    {"shrinkage": 1.2},
+    {"pooling": ("deviation",)},
     {"pooling": ("deviation", "mean")},
+    {"pooling": ("deviation", "mean"), "layers": (3, 4, 5, 6, 7)},
+    {"pooling": ("deviation", "mean"), "layers": (4, 5, 6)},
+    {"pooling": STATISTICS},
 ]
 
 
