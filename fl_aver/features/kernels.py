@@ -79,7 +79,8 @@ class Int8Linear(_Kernel):
 
     def __init__(self, layer: nn.Linear) -> None:
         levels, steps = _int8_levels(layer.weight.detach().numpy())
-        graph, bias = _Graph(), [] if layer.bias is None else ["", layer.bias.detach().numpy()]
+        graph = _Graph()
+        bias: list[str | np.ndarray] = [] if layer.bias is None else ["", layer.bias.detach().numpy()]
         graph.add("DynamicQuantizeMatMul", _INPUT, levels.T, steps, *bias, domain="com.microsoft")
         super().__init__(graph.serialised())
 

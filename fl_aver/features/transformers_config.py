@@ -20,6 +20,6 @@ def safe_config(fields: Mapping[str, Any]) -> Any:
     return CONFIG_MAPPING[fields["model_type"]].from_dict(kept)
 
 
-def fetches_kernels(model: type) -> bool:
+def fetches_kernels(model: Any) -> bool:
     """A few kinds, such as YOSO, download a kernel when they see a GPU, whatever USE_HUB_KERNELS says."""
     return "get_kernel(" in inspect.getsource(inspect.getmodule(model) or model)

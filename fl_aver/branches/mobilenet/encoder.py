@@ -69,6 +69,7 @@ class FrozenTrunk(HasKernels):
 
     mean: Tensor
     deviation: Tensor
+    layers: nn.Module
 
     def __init__(self, layers: nn.Sequential) -> None:
         super().__init__()
