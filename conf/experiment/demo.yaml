@@ -14,4 +14,4 @@ federation:
   clients: 8
   rounds: 28
 video:
-  lr: 2e-5  # on six clips the usual rate makes the head so sure of itself that it drowns the audio in the fusion
+  mode: federated  # with the paper's private video heads, the gain on so few clips is lost in the noise
